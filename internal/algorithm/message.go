@@ -1,0 +1,52 @@
+package algorithm
+
+import (
+	"errors"
+	"math"
+
+	"github.com/godmutex/go-dmutex/internal/names"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// A Kind says what a message means. Each algorithm numbers its own.
+type Kind uint8
+
+// A Message is what one member's algorithm tells another's.
+type Message struct {
+	Kind  Kind
+	Name  string
+	Mode  Mode
+	Stamp uint64 // of the request that the message concerns
+}
+
+var errName = errors.New("a lock name is empty or too long")
+
+// Encode appends m to w.
+func (m *Message) Encode(w *wire.Writer) {
+	w.Uint(uint64(m.Kind))
+	w.String(m.Name)
+	w.Uint(uint64(m.Mode))
+	w.Uint(m.Stamp)
+}
+
+// Decode reads a message of a group with the given number of members; r.Err tells whether it could. It leaves to
+// intern the one step that may allocate, turning the name into a string.
+func (m *Message) Decode(r *wire.Reader, members int, intern func([]byte) string) {
+	m.Kind = Kind(r.UintUpTo(math.MaxUint8))
+	m.Name = DecodeName(r, intern)
+	m.Mode = DecodeMode(r)
+	m.Stamp = r.Uint()
+}
+
+// DecodeName reads a lock name.
+func DecodeName(r *wire.Reader, intern func([]byte) string) string {
+	name := r.Bytes()
+	if len(name) == 0 || len(name) > names.MaxBytes {
+		r.Fail(errName)
+		return ""
+	}
+	return intern(name)
+}
+
+// DecodeMode reads a mode.
+func DecodeMode(r *wire.Reader) Mode { return Mode(r.UintUpTo(uint64(Shared))) }

@@ -1,0 +1,45 @@
+// Package storecall turns the two methods of a store into values, so that passive code can use one.
+package storecall
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/godmutex/go-dmutex/dmutex/store"
+)
+
+// A Call is a List if Key is empty, and otherwise a Swap. It gets exactly one Result.
+type Call struct {
+	ID      uint64 // unique for the caller
+	Key     string
+	Old     int64
+	Value   []byte        // nil deletes
+	Timeout time.Duration // after which the Result is an error
+}
+
+// IsList reports whether c is a List.
+func (c Call) IsList() bool { return c.Key == "" }
+
+// A Result is the outcome of the Call with the same ID. Its receiver may keep it, and does not change it.
+type Result struct {
+	ID      uint64
+	Records []store.Record // of a List, in any order
+	Version int64          // of a Swap
+	Err     error
+}
+
+// ErrReplaced says that the store has been founded anew: everything read before is void, and no Call made before this
+// Result takes effect in the new store.
+var ErrReplaced = errors.New("the embedded store was founded anew")
+
+// Run makes the call on s. The caller bounds ctx by c.Timeout.
+func (c Call) Run(ctx context.Context, s store.Store, group string) Result {
+	result := Result{ID: c.ID}
+	if c.IsList() {
+		result.Records, result.Err = s.List(ctx, group)
+	} else {
+		result.Version, result.Err = s.Swap(ctx, group, c.Key, c.Old, c.Value)
+	}
+	return result
+}

@@ -1,0 +1,20 @@
+// Package testflag defines the flags that the project's tests share. Only tests import it.
+package testflag
+
+import "flag"
+
+var (
+	// Long selects the full size of tests that run a smaller one by default.
+	Long = flag.Bool("long", false, "run tests at their full sizes")
+
+	// Update rewrites expected transcripts and golden files.
+	Update = flag.Bool("update", false, "rewrite expected transcripts and golden files")
+)
+
+// Size returns full under -long, and usual otherwise.
+func Size[T any](usual, full T) T {
+	if *Long {
+		return full
+	}
+	return usual
+}
