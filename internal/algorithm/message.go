@@ -13,13 +13,21 @@ type Kind uint8
 
 // A Message is what one member's algorithm tells another's.
 type Message struct {
-	Kind  Kind
-	Name  string
-	Mode  Mode
-	Stamp uint64 // of the request that the message concerns
+	Kind   Kind
+	Mode   Mode
+	Wanted bool // whether another request conflicts with the one that the message concerns
+	Name   string
+	Stamp  uint64 // of the request that the message concerns
+
+	// Only the token ring uses the rest. After Decode the sets are part of the packet: copy them to keep or change them.
+	Origin           Member // who sent the message on its way round
+	Waiters, Readers Set    // what is written on the token
 }
 
-var errName = errors.New("a lock name is empty or too long")
+var (
+	errName = errors.New("a lock name is empty or too long")
+	errSet  = errors.New("a set of members is padded or reaches outside the group")
+)
 
 // Encode appends m to w.
 func (m *Message) Encode(w *wire.Writer) {
@@ -27,6 +35,10 @@ func (m *Message) Encode(w *wire.Writer) {
 	w.String(m.Name)
 	w.Uint(uint64(m.Mode))
 	w.Uint(m.Stamp)
+	w.Bool(m.Wanted)
+	w.Count(int(m.Origin))
+	w.Bytes(m.Waiters)
+	w.Bytes(m.Readers)
 }
 
 // Decode reads a message of a group with the given number of members; r.Err tells whether it could. It leaves to
@@ -36,6 +48,19 @@ func (m *Message) Decode(r *wire.Reader, members int, intern func([]byte) string
 	m.Name = DecodeName(r, intern)
 	m.Mode = DecodeMode(r)
 	m.Stamp = r.Uint()
+	m.Wanted = r.Bool()
+	m.Origin = Member(r.Index(members))
+	m.Waiters = decodeSet(r, members)
+	m.Readers = decodeSet(r, members)
+}
+
+func decodeSet(r *wire.Reader, members int) Set {
+	set := Set(r.Bytes())
+	if !set.Valid(members) {
+		r.Fail(errSet)
+		return nil
+	}
+	return set
 }
 
 // DecodeName reads a lock name.
