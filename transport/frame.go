@@ -1,0 +1,103 @@
+package transport
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+	"sync"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// A stream is a run of msgpack values. A bin is a frame, which holds one message; a nil is a heartbeat.
+var heartbeat = []byte{msgpcode.Nil}
+
+// buffers lends memory to the connections that are busy, so that the others hold next to none.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func borrowBuffer() *bytes.Buffer { return buffers.Get().(*bytes.Buffer) }
+
+func returnBuffer(b *bytes.Buffer) {
+	b.Reset()
+	buffers.Put(b)
+}
+
+// writeFrame appends msg to b as a frame.
+func writeFrame(b *bytes.Buffer, msg []byte) {
+	header := b.AvailableBuffer()
+	switch size := len(msg); {
+	case size <= math.MaxUint8:
+		header = append(header, msgpcode.Bin8, byte(size))
+	case size <= math.MaxUint16:
+		header = binary.BigEndian.AppendUint16(append(header, msgpcode.Bin16), uint16(size))
+	default:
+		header = binary.BigEndian.AppendUint32(append(header, msgpcode.Bin32), uint32(size))
+	}
+	b.Write(header)
+	b.Write(msg)
+}
+
+// A frameReader takes a stream apart: call header, then body, and so on in turn.
+type frameReader struct {
+	stream  *bufio.Reader
+	decoder *msgpack.Decoder // reads stream, and buffers nothing itself
+	rest    io.LimitedReader // of a large frame; a field so that it is not allocated each time
+	large   *bytes.Buffer    // borrowed for the latest frame, if that did not fit stream's buffer
+}
+
+func newFrameReader(r io.Reader) *frameReader {
+	stream := bufio.NewReader(r)
+	return &frameReader{stream: stream, decoder: msgpack.NewDecoder(stream)}
+}
+
+// header skips heartbeats and returns the size of the next frame, which is at most limit.
+func (r *frameReader) header(limit int) (int, error) {
+	if r.large != nil {
+		returnBuffer(r.large)
+		r.large = nil
+	}
+	for {
+		code, err := r.decoder.PeekCode()
+		if err != nil {
+			return 0, err
+		}
+		if code != msgpcode.Nil && !msgpcode.IsBin(code) {
+			return 0, refusal{fmt.Errorf("the peer sent byte %#02x where a frame should start", code)}
+		}
+		size, err := r.decoder.DecodeBytesLen()
+		switch {
+		case err != nil:
+			return 0, err
+		case code == msgpcode.Nil:
+			continue
+		case size < 0 || size > limit: // negative where int has 32 bits
+			return 0, refusal{fmt.Errorf("a frame of %d bytes is over the limit of %d", uint32(size), limit)}
+		}
+		return size, nil
+	}
+}
+
+// body returns the frame's message, which is valid until the next header. Memory grows only as the bytes arrive.
+func (r *frameReader) body(size int) ([]byte, error) {
+	if size <= r.stream.Size() {
+		msg, err := r.stream.Peek(size)
+		if err != nil {
+			return nil, err
+		}
+		_, err = r.stream.Discard(size)
+		return msg[:size:size], err // a handler that appends must not write over the next frame
+	}
+	r.large = borrowBuffer()
+	r.rest = io.LimitedReader{R: r.stream, N: int64(size)}
+	if _, err := r.large.ReadFrom(&r.rest); err != nil {
+		return nil, err
+	}
+	if r.large.Len() < size {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return r.large.Bytes(), nil
+}

@@ -1,0 +1,171 @@
+package transport
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+)
+
+// A securityMode says how a member protects its connections. The values go on the wire.
+type securityMode byte
+
+const (
+	modePlain securityMode = iota
+	modeSecret
+	modeCertificates
+)
+
+func (m securityMode) String() string {
+	switch m {
+	case modePlain:
+		return "plain TCP (no secret or certificate)"
+	case modeSecret:
+		return "a shared secret"
+	case modeCertificates:
+		return "TLS certificates"
+	}
+	return fmt.Sprintf("unknown security mode %d", byte(m))
+}
+
+// security is what a TCPConfig asks for, checked.
+type security struct {
+	mode         securityMode
+	tls          *tls.Config // for both roles; nil in modePlain
+	loopbackOnly bool
+}
+
+func newSecurity(cfg TCPConfig) (security, error) {
+	switch {
+	case len(cfg.Secret) > 0 && cfg.TLS != nil:
+		return security{}, errors.New("TCPConfig has both Secret and TLS: set one of them")
+	case len(cfg.Secret) > 0:
+		config, err := secretConfig(cfg.Secret)
+		return security{mode: modeSecret, tls: config}, err
+	case cfg.TLS != nil:
+		if len(cfg.TLS.Certificates) == 0 && (cfg.TLS.GetCertificate == nil || cfg.TLS.GetClientCertificate == nil) {
+			return security{}, errors.New("TCPConfig.TLS needs a certificate to show as both server and client: " +
+				"set Certificates, or both GetCertificate and GetClientCertificate")
+		}
+		config, err := mutualConfig(cfg.TLS)
+		return security{mode: modeCertificates, tls: config}, err
+	}
+	return security{mode: modePlain, loopbackOnly: !cfg.Insecure}, nil
+}
+
+// permit refuses to listen on or dial a resolved address that is unsafe without encryption.
+func (s security) permit(addr *net.TCPAddr) error {
+	if s.loopbackOnly && !addr.IP.IsLoopback() {
+		return refusal{fmt.Errorf("%q is not a loopback address, and plain TCP would let anyone pose as a member: "+
+			"set Secret or TLS, or else Insecure", addr)}
+	}
+	return nil
+}
+
+// secure runs the TLS handshake, if there is one. dialled is the host that was dialled, and empty on the other side.
+func (s security) secure(raw net.Conn, dialled string) (net.Conn, error) {
+	if s.mode == modePlain {
+		return raw, nil
+	}
+	if dialled == "" {
+		server := tls.Server(raw, s.tls)
+		return server, s.explain(server.Handshake())
+	}
+	config := s.tls.Clone()
+	config.ServerName = cmp.Or(config.ServerName, dialled)
+	client := tls.Client(raw, config)
+	return client, s.explain(client.Handshake())
+}
+
+// explain turns an error of the TLS layer into a refusal that gives the cause. Trouble with the network stays as it is.
+func (s security) explain(err error) error {
+	var op *net.OpError
+	alerted := errors.As(err, &op) && op.Op == "remote error" // how crypto/tls reports the peer's alert
+	switch {
+	case err == nil || !alerted && isNetworkTrouble(err):
+		return err
+	case alerted && s.mode == modeSecret:
+		return refusal{fmt.Errorf("the peer does not accept this member's secret: %w", err)}
+	case alerted:
+		return refusal{fmt.Errorf("the peer does not accept this member's certificate: %w", err)}
+	}
+	return refusal{err}
+}
+
+// secretKey derives the one key pair that all who know the secret share.
+func secretKey(secret []byte) (ed25519.PrivateKey, error) {
+	if len(secret) < minSecret {
+		return nil, fmt.Errorf("TCPConfig.Secret has %d bytes and needs at least %d: make one with "+
+			"`openssl rand -hex 32`", len(secret), minSecret)
+	}
+	seed, err := hkdf.Key(sha256.New, secret, nil, "dmutex transport ed25519 v1", ed25519.SeedSize)
+	if err != nil {
+		return nil, fmt.Errorf("deriving a key from TCPConfig.Secret: %w", err)
+	}
+	return ed25519.NewKeyFromSeed(seed), nil
+}
+
+// secretConfig admits a peer only if its certificate has the secret's public key. TLS itself proves that the peer has
+// the private half, so names, dates and issuers do not matter.
+func secretConfig(secret []byte) (*tls.Config, error) {
+	key, err := secretKey(secret)
+	if err != nil {
+		return nil, err
+	}
+	public := key.Public().(ed25519.PublicKey)
+	var blank x509.Certificate
+	certificate, err := x509.CreateCertificate(rand.Reader, &blank, &blank, public, key)
+	if err != nil {
+		return nil, fmt.Errorf("making a certificate from TCPConfig.Secret: %w", err)
+	}
+	return mutualConfig(&tls.Config{
+		Certificates:       []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
+				return errors.New("the peer has a different secret")
+			}
+			return nil
+		},
+	})
+}
+
+// mutualConfig returns a copy of given under which each side verifies the other, or says why there can be none.
+func mutualConfig(given *tls.Config) (*tls.Config, error) {
+	config := given.Clone()
+	config.RootCAs = cmp.Or(given.RootCAs, given.ClientCAs)
+	config.ClientCAs = cmp.Or(given.ClientCAs, given.RootCAs)
+	switch {
+	case config.MaxVersion != 0 && config.MaxVersion < tls.VersionTLS13:
+		return nil, errors.New("TCPConfig.TLS has a MaxVersion below TLS 1.3, which is required: leave it unset")
+	case config.InsecureSkipVerify && config.VerifyConnection == nil && config.VerifyPeerCertificate == nil:
+		return nil, errors.New("TCPConfig.TLS has InsecureSkipVerify, so it would trust any peer: unset it, or " +
+			"verify peers in VerifyConnection")
+	case config.ClientCAs != nil:
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+	case config.InsecureSkipVerify:
+		config.ClientAuth = tls.RequireAnyClientCert // and the callback verifies it
+	default:
+		return nil, errors.New("TCPConfig.TLS names no authority, so it would trust any public certificate: " +
+			"set RootCAs to the authority that signs the members' certificates")
+	}
+	config.MinVersion = tls.VersionTLS13
+	config.SessionTicketsDisabled = true      // a resumed session would skip VerifyPeerCertificate
+	config.DynamicRecordSizingDisabled = true // half a frame is of no use to the peer
+	if choose := given.GetConfigForClient; choose != nil {
+		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			chosen, err := choose(hello)
+			if chosen == nil || err != nil {
+				return nil, err
+			}
+			return mutualConfig(chosen)
+		}
+	}
+	return config, nil
+}

@@ -1,0 +1,157 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A socket is a TCP connection whose Write, once the handshake is over, never blocks. What the kernel takes at once is
+// written by the caller. The rest joins a backlog, which a goroutine writes in bulk for as long as there is one. TLS
+// runs on top, and so never blocks either.
+type socket struct {
+	net.Conn
+	tcp    *net.TCPConn    // the same; not embedded, as its ReadFrom and WriteTo would bypass this type
+	ctx    context.Context // ends on abort, with the cause
+	cancel context.CancelCauseFunc
+
+	greeted atomic.Bool // the peer has shown that it speaks the protocol
+
+	// Only the handshake changes these, before the socket is shared.
+	established bool
+	allowance   int // bytes that the handshake may still read
+
+	mu       sync.Mutex
+	direct   directWriter
+	backlog  *bytes.Buffer // nil if empty
+	unsent   int           // bytes in backlog or in the flusher's hands; the flusher runs while there are any
+	closed   bool          // to further writes
+	flushers sync.WaitGroup
+}
+
+func newSocket(tcp *net.TCPConn) *socket {
+	s := &socket{Conn: tcp, tcp: tcp, allowance: maxHandshakeBytes}
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	return s
+}
+
+// establish ends the handshake, with its blocking writes and its limits.
+func (s *socket) establish() error {
+	s.established = true
+	if err := s.direct.init(s.tcp); err != nil {
+		return err
+	}
+	return s.SetDeadline(time.Time{})
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if s.established {
+		return s.tcp.Read(p)
+	}
+	if s.allowance == 0 {
+		return 0, refusal{fmt.Errorf("the handshake is over the limit of %d bytes", maxHandshakeBytes)}
+	}
+	n, err := s.tcp.Read(p[:min(len(p), s.allowance)])
+	s.allowance -= n
+	return n, err
+}
+
+// Write takes all of p, as a stream cannot skip bytes. The caller bounds the backlog, by asking hasRoom first.
+func (s *socket) Write(p []byte) (int, error) {
+	if !s.established {
+		return s.tcp.Write(p)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return 0, net.ErrClosed
+	}
+	rest := p
+	if s.unsent == 0 {
+		if rest = p[s.direct.write(p):]; len(rest) == 0 {
+			return len(p), nil
+		}
+		s.flushers.Go(s.flush)
+	}
+	if s.backlog == nil {
+		s.backlog = borrowBuffer()
+	}
+	s.backlog.Write(rest)
+	s.unsent += len(rest)
+	return len(p), nil
+}
+
+// hasRoom reports whether size more bytes may be written. On a closed socket they may, since Write will say so.
+func (s *socket) hasRoom(size int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closed || s.unsent+size <= maxQueued
+}
+
+func (s *socket) flush() {
+	s.mu.Lock()
+	for s.unsent > 0 {
+		batch, size := s.backlog, s.backlog.Len()
+		s.backlog = nil
+		s.mu.Unlock()
+		if err := s.writeAll(batch); err != nil {
+			s.abort(err) // part of a frame may be out, so the stream is of no further use
+			return
+		}
+		returnBuffer(batch)
+		s.mu.Lock()
+		s.unsent -= size
+	}
+	s.maybeHangUp()
+	s.mu.Unlock()
+}
+
+func (s *socket) writeAll(batch *bytes.Buffer) error {
+	for batch.Len() > 0 {
+		if err := s.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+			return err
+		}
+		if _, err := s.tcp.Write(batch.Next(writeChunk)); err != nil {
+			return err
+		}
+	}
+	return s.SetWriteDeadline(time.Time{})
+}
+
+// finish delivers what was written and then hangs up, within lingerTimeout. The reader goes on until the peer hangs up
+// too, because closing with unread input resets the connection, which discards output that is still on its way.
+func (s *socket) finish() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	s.closed = true
+	_ = s.SetReadDeadline(time.Now().Add(lingerTimeout)) // fails only after abort
+	s.maybeHangUp()
+}
+
+func (s *socket) maybeHangUp() {
+	if s.closed && s.unsent == 0 {
+		_ = s.tcp.CloseWrite() // if the connection is broken, the reader finds out
+	}
+}
+
+func (s *socket) isClosed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closed
+}
+
+// abort closes the socket at once. The first cause is kept.
+func (s *socket) abort(cause error) {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.cancel(cause)
+	_ = s.tcp.Close() // fails only if repeated
+}
