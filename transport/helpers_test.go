@@ -1,0 +1,162 @@
+package transport
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patience bounds waits that end at once unless the test fails.
+const patience = 20 * time.Second
+
+var testSecret = []byte("correct horse battery staple")
+
+type delivery struct{ from, msg string }
+
+// A mailbox collects what a transport receives.
+type mailbox chan delivery
+
+func receiveAll(tr Transport) mailbox {
+	box := make(mailbox, 1<<14)
+	tr.Receive(func(from string, msg []byte) { box <- delivery{from, string(msg)} })
+	return box
+}
+
+func (box mailbox) next(t testing.TB) delivery {
+	t.Helper()
+	select {
+	case d := <-box:
+		return d
+	case <-time.After(patience):
+		require.FailNow(t, "no message came")
+		return delivery{}
+	}
+}
+
+// A member is a TCP transport with its log. Its clock ticks only when the test calls tick.
+type member struct {
+	*TCP
+	mailbox
+	logs *observer.ObservedLogs
+}
+
+// listenAt returns a member that has no handler yet.
+func listenAt(t testing.TB, addr string, cfg TCPConfig) *member {
+	t.Helper()
+	core, logs := observer.New(zap.DebugLevel)
+	cfg.Logger = zap.New(core)
+	tcp, err := listenTCP(addr, cfg, nil)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, tcp.Close()) })
+	return &member{TCP: tcp, logs: logs}
+}
+
+func (m *member) receiving() *member {
+	m.mailbox = receiveAll(m)
+	return m
+}
+
+func newMember(t testing.TB, cfg TCPConfig) *member {
+	t.Helper()
+	return listenAt(t, "127.0.0.1:0", cfg).receiving()
+}
+
+func (m *member) reaches(t testing.TB, other *member) {
+	t.Helper()
+	m.Send(other.Addr(), []byte("hello"))
+	require.Equal(t, delivery{m.Addr(), "hello"}, other.next(t))
+}
+
+func (m *member) logged(level zapcore.Level) string {
+	var text strings.Builder
+	for _, entry := range m.logs.FilterLevelExact(level).All() {
+		fmt.Fprintln(&text, entry.Message, entry.ContextMap())
+	}
+	return text.String()
+}
+
+func (m *member) awaitLog(t testing.TB, level zapcore.Level, want string) {
+	t.Helper()
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Contains(t, m.logged(level), want) },
+		patience, time.Millisecond)
+}
+
+// await waits until the member's tables satisfy done.
+func (m *member) await(t testing.TB, done func() bool) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		m.mu.RLock()
+		defer m.mu.RUnlock()
+		return done()
+	}, patience, time.Millisecond)
+}
+
+func (m *member) route(to string) *conn {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.routes[to]
+}
+
+// plainAndSecret runs test without TLS and with it.
+func plainAndSecret(t *testing.T, test func(*testing.T, TCPConfig)) {
+	t.Run("plain", func(t *testing.T) { test(t, TCPConfig{}) })
+	t.Run("secret", func(t *testing.T) { test(t, TCPConfig{Secret: testSecret}) })
+}
+
+func rawDial(t testing.TB, addr string) net.Conn {
+	t.Helper()
+	raw, err := net.Dial("tcp", addr)
+	require.NoError(t, err)
+	t.Cleanup(func() { raw.Close() })
+	require.NoError(t, raw.SetDeadline(time.Now().Add(patience)))
+	return raw
+}
+
+func rawListen(t testing.TB) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+// rawPeer completes a plain handshake with m under the given address, and then does nothing, like a frozen process.
+func rawPeer(t testing.TB, m *member, addr string) net.Conn {
+	t.Helper()
+	raw := rawDial(t, m.Addr())
+	require.NoError(t, exchangeModes(raw, modePlain, true))
+	_, err := exchangeHellos(raw, newFrameReader(raw), hello{oldest: 1, newest: 1, addr: addr}, true)
+	require.NoError(t, err)
+	m.await(t, func() bool { return m.routes[addr] != nil })
+	return raw
+}
+
+// awaitHangUp returns what the other side sent before it closed the connection.
+func awaitHangUp(t testing.TB, raw net.Conn) []byte {
+	t.Helper()
+	sent, err := io.ReadAll(raw)
+	require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
+	return sent
+}
+
+func memoryInUse() int {
+	runtime.GC()
+	runtime.GC() // empties the pools
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc + stats.StackInuse)
+}
