@@ -1,0 +1,275 @@
+package raftstore
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// maxIndex bounds log indexes, terms and group IDs, so that no sum of them wraps.
+const maxIndex = 1 << 61
+
+type kind uint8
+
+const (
+	kindRequest  kind = iota // client to voter
+	kindReply                // voter to client
+	kindRaft                 // between the replicas of one group
+	kindPoll                 // "what is your status?"
+	kindPollBack             // a poll prompted by a poll, which prompts no other
+	kindAnswer               // to either poll
+	kindGoodbye              // from a voter that is stopping
+)
+
+// A message is one packet. Its kind says which of the other fields counts.
+type message struct {
+	kind    kind
+	request request
+	reply   reply
+	group   uint64 // of raft
+	raft    *pb.Message
+	poll    poll // also an answer
+	goodbye goodbye
+}
+
+// An operation is what a request or a log entry asks for.
+type operation uint8
+
+const (
+	opProbe operation = iota // a read of nothing but the group's ID and log index
+	opList
+	opPut
+	opDelete
+	opOpen   // in the log only: the first Lease is over
+	opSettle // in the log only: whoever has this entry knows that the roster before it is committed
+)
+
+type request struct {
+	op    operation
+	token uint64 // random, and the same in every copy of one call
+	group uint64 // the only group in which it may take effect; zero if the client knows none
+
+	// Of a swap:
+	anchor uint64 // a log index that was applied before the first copy was sent
+	key    string
+	old    int64
+	value  []byte
+}
+
+func (q *request) isSwap() bool { return q.op == opPut || q.op == opDelete }
+
+// A verdict is the gist of a reply.
+type verdict uint8
+
+const (
+	// From a leader that a majority has confirmed since the request was sent:
+	verdictProbed verdict = iota // to a probe, or to any request meant for another group
+	verdictDone
+	verdictConflict
+	verdictForgotten // an earlier copy may have been applied
+	verdictFull
+
+	// From a voter that cannot serve, the least informative first:
+	verdictFollower
+	verdictNoLeader
+	verdictUnfounded
+	verdictBusy
+	verdictOpening
+)
+
+func (v verdict) served() bool { return v < verdictFollower }
+
+type reply struct {
+	verdict verdict
+	token   uint64
+	asked   uint64 // the request's group
+	gone    seats  // voters that have said goodbye
+
+	// If served:
+	group   uint64
+	index   uint64 // applied when the reply was made
+	version int64
+	listing []byte
+
+	// If not:
+	silent seats // voters that do not answer polls
+}
+
+// A status is what a voter says of itself.
+type status struct {
+	id        uint64
+	group     uint64 // zero if it is blank: it has no replica, and id has never been used
+	hasRoster bool   // false until its replica has had a snapshot
+	hasLeader bool
+}
+
+// A poll carries its sender's status. The answer has the other's status, and repeats era and sentAt.
+type poll struct {
+	status
+	era    uint64
+	sentAt time.Duration
+}
+
+type goodbye struct {
+	id      uint64
+	gone    seats
+	clients []string // recent ones, whom the other voters should bid goodbye in their turn
+}
+
+// sender returns the Raft ID that a Raft message, poll or answer comes from.
+func (m *message) sender() uint64 {
+	if m.kind == kindRaft {
+		return m.raft.GetFrom()
+	}
+	return m.poll.id
+}
+
+// encode returns bytes that are valid until w is next used.
+func (m *message) encode(w *wire.Writer) []byte {
+	w.Reset()
+	w.Uint(uint64(m.kind))
+	switch m.kind {
+	case kindRequest:
+		m.request.encode(w)
+	case kindReply:
+		m.reply.encode(w)
+	case kindRaft:
+		w.Uint(m.group)
+		encodeRaft(w, m.raft)
+	case kindPoll, kindPollBack, kindAnswer:
+		m.poll.encode(w)
+	case kindGoodbye:
+		m.goodbye.encode(w)
+	}
+	return w.Record()
+}
+
+// decode reads a message for a store of size voters. A request's value and a reply's listing are part of body.
+func (m *message) decode(r *wire.Reader, body []byte, size int) error {
+	r.Reset(body)
+	m.kind = kind(r.UintUpTo(uint64(kindGoodbye)))
+	switch m.kind {
+	case kindRequest:
+		m.request.decode(r, opDelete)
+	case kindReply:
+		m.reply.decode(r, size)
+	case kindRaft:
+		if m.group = r.UintUpTo(maxIndex); m.group == 0 {
+			r.Fail(errors.New("a Raft message of no group"))
+		}
+		m.raft = decodeRaft(r, size)
+	case kindPoll, kindPollBack, kindAnswer:
+		m.poll.decode(r)
+	case kindGoodbye:
+		m.goodbye.decode(r, size)
+	}
+	return r.Err()
+}
+
+func (q *request) encode(w *wire.Writer) {
+	w.Uint(uint64(q.op))
+	w.Uint(q.token)
+	w.Uint(q.group)
+	if q.isSwap() {
+		w.Uint(q.anchor)
+		w.String(q.key)
+		w.Int(q.old)
+		w.Bytes(q.value)
+	}
+}
+
+func (q *request) decode(r *wire.Reader, last operation) {
+	q.op = operation(r.UintUpTo(uint64(last)))
+	q.token = r.Uint()
+	q.group = r.UintUpTo(maxIndex)
+	if q.isSwap() {
+		q.anchor = r.UintUpTo(maxIndex)
+		q.key = r.String()
+		q.old = r.Int()
+		q.value = r.Bytes()
+		r.Fail(checkRecord(q.key, q.value))
+	}
+}
+
+func (p *reply) encode(w *wire.Writer) {
+	w.Uint(uint64(p.verdict))
+	w.Uint(p.token)
+	w.Uint(p.asked)
+	w.Uint(uint64(p.gone))
+	if !p.verdict.served() {
+		w.Uint(uint64(p.silent))
+		return
+	}
+	w.Uint(p.group)
+	w.Uint(p.index)
+	w.Int(p.version)
+	w.Bytes(p.listing)
+}
+
+func (p *reply) decode(r *wire.Reader, size int) {
+	p.verdict = verdict(r.UintUpTo(uint64(verdictOpening)))
+	p.token = r.Uint()
+	p.asked = r.UintUpTo(maxIndex)
+	p.gone = decodeSeats(r, size)
+	if !p.verdict.served() {
+		p.silent = decodeSeats(r, size)
+		return
+	}
+	if p.group = r.UintUpTo(maxIndex); p.group == 0 {
+		r.Fail(errors.New("a result from no group"))
+	}
+	p.index = r.UintUpTo(maxIndex)
+	p.version = decodeVersion(r)
+	p.listing = r.Bytes()
+}
+
+func (p *poll) encode(w *wire.Writer) {
+	w.Uint(p.id)
+	w.Uint(p.group)
+	w.Bool(p.hasRoster)
+	w.Bool(p.hasLeader)
+	w.Uint(p.era)
+	w.Int(int64(p.sentAt))
+}
+
+func (p *poll) decode(r *wire.Reader) {
+	p.id = decodeID(r)
+	p.group = r.UintUpTo(maxIndex)
+	p.hasRoster = r.Bool()
+	p.hasLeader = r.Bool()
+	p.era = r.Uint()
+	p.sentAt = time.Duration(r.Int())
+}
+
+func (g *goodbye) encode(w *wire.Writer) {
+	w.Uint(g.id)
+	w.Uint(uint64(g.gone))
+	w.Count(len(g.clients))
+	for _, client := range g.clients {
+		w.String(client)
+	}
+}
+
+func (g *goodbye) decode(r *wire.Reader, size int) {
+	g.id = decodeID(r)
+	g.gone = decodeSeats(r, size)
+	for range r.Count(maxClients) {
+		g.clients = append(g.clients, r.String())
+	}
+}
+
+func decodeSeats(r *wire.Reader, size int) seats { return seats(r.UintUpTo(1<<size - 1)) }
+func decodeVersion(r *wire.Reader) int64         { return int64(r.UintUpTo(math.MaxInt64)) }
+
+func decodeID(r *wire.Reader) uint64 {
+	id := r.Uint()
+	if drawn := id >> seatBits; drawn == 0 || drawn > 1<<59 {
+		r.Fail(fmt.Errorf("%#x is not a Raft ID", id))
+	}
+	return id
+}

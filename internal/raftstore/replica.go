@@ -1,0 +1,264 @@
+package raftstore
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+const (
+	electionTicks      = 4
+	maxAppendSize      = 64 << 10 // of the entries in one message, unless it has only one
+	maxUncommittedSize = 4 << 20  // at which a leader takes no more proposals
+	maxLogSize         = 32 << 20 // at which a replica is given up: no sane leader gets near it
+	minLogTail         = 16 << 10
+	entryOverhead      = 128 // about what an entry costs in memory, beside its data
+)
+
+// A replica is one Raft node with its log and state. It has one ID and belongs to one group for all its life.
+type replica struct {
+	id, group uint64
+	size      int           // the number of seats
+	raw       *raft.RawNode // touched only inside run
+	log       *raft.MemoryStorage
+	state     *state
+	reader    *wire.Reader
+	appended  int // bytes since the last compaction
+
+	term, leader uint64
+	role         raft.StateType
+
+	output output // of the latest run
+}
+
+type output struct {
+	messages     []*pb.Message
+	swaps        []reply // verdict, token and version of each swap applied
+	reads        int     // how many more of the reads asked for are confirmed; Raft confirms them in order
+	restored     bool    // a snapshot
+	reconfigured bool
+}
+
+// storage makes a snapshot when Raft asks for one. A stored one could predate the voter that it is sent to, who would
+// ignore it.
+type storage struct {
+	*raft.MemoryStorage
+	replica *replica
+}
+
+func (s storage) Snapshot() (*pb.Snapshot, error) {
+	return s.replica.state.snapshot(s.replica.state.encode()), nil
+}
+
+// quietLogger drops Raft's narration. Its Panic methods still panic.
+type quietLogger struct{ *zap.SugaredLogger }
+
+func (quietLogger) Warning(...any)                      {}
+func (quietLogger) Warningf(string, ...any)             {}
+func (l quietLogger) Fatal(args ...any)                 { l.Panic(args...) }
+func (l quietLogger) Fatalf(format string, args ...any) { l.Panicf(format, args...) }
+
+// newReplica starts a founder's replica from its roster, or any other from nothing.
+func newReplica(id, group uint64, size int, founders roster) (*replica, error) {
+	r := &replica{
+		id: id, group: group, size: size,
+		log: raft.NewMemoryStorage(), state: newState(), reader: wire.NewReader(nil),
+	}
+	if founders != nil {
+		// The log starts after a snapshot, so every other replica is sent one and learns the roster from it.
+		r.state.index, r.state.term, r.state.roster, r.term = 1, 1, founders, 1
+		err := errors.Join(
+			r.log.ApplySnapshot(r.state.snapshot(nil)),
+			r.log.SetHardState(&pb.HardState{Term: new(r.term), Commit: new(r.state.index)}),
+		)
+		if err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	r.raw, err = raft.NewRawNode(&raft.Config{
+		ID:                        id,
+		ElectionTick:              electionTicks,
+		HeartbeatTick:             1,
+		Storage:                   storage{r.log, r},
+		MaxSizePerMsg:             maxAppendSize,
+		MaxCommittedSizePerReady:  math.MaxUint64, // so a read is never confirmed ahead of the entries that it needs
+		MaxUncommittedEntriesSize: maxUncommittedSize,
+		MaxInflightMsgs:           256,
+		MaxInflightBytes:          maxUncommittedSize,
+		PreVote:                   true,
+		CheckQuorum:               true,
+		StepDownOnRemoval:         true,
+		DisableProposalForwarding: true,
+		Logger:                    quietLogger{zap.NewNop().Sugar()},
+	})
+	return r, err
+}
+
+func (r *replica) leading() bool { return r.role == raft.StateLeader }
+
+// established reports whether r leads and has applied all that earlier leaders committed.
+func (r *replica) established() bool { return r.leading() && r.state.term == r.term }
+
+// check refuses a message that points past the end of the log.
+func (r *replica) check(m *pb.Message) error {
+	var claimed uint64
+	switch {
+	case m.GetType() == pb.MsgHeartbeat:
+		claimed = m.GetCommit()
+	case m.GetType() == pb.MsgAppResp && r.leading() && m.GetTerm() == r.term:
+		claimed = m.GetIndex()
+	default:
+		return nil
+	}
+	if last, _ := r.log.LastIndex(); claimed > last {
+		return fmt.Errorf("embedded store: a %v names entry %d of a log that ends at %d", m.GetType(), claimed, last)
+	}
+	return nil
+}
+
+// run does action and all the work that follows, and fills r.output. After an error the replica must be dropped.
+func (r *replica) run(action func(*raft.RawNode)) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic in Raft: %v", cause)
+		}
+	}()
+	clear(r.output.messages)
+	r.output = output{messages: r.output.messages[:0], swaps: r.output.swaps[:0]}
+	action(r.raw)
+	for r.raw.HasReady() {
+		ready := r.raw.Ready()
+		if err := r.absorb(&ready); err != nil {
+			return err
+		}
+		r.raw.Advance(ready)
+		for _, m := range ready.Messages {
+			if m.GetType() == pb.MsgSnap {
+				// Raft would wait for ever to hear of a lost snapshot. This way the next probe finds out.
+				r.raw.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
+			}
+		}
+	}
+	return r.maybeCompact()
+}
+
+func (r *replica) absorb(ready *raft.Ready) (err error) {
+	if ready.SoftState != nil {
+		r.leader, r.role = ready.Lead, ready.RaftState
+	}
+	if !raft.IsEmptyHardState(ready.HardState) {
+		r.term = ready.GetTerm()
+	}
+	if !raft.IsEmptySnap(ready.Snapshot) {
+		if r.state, err = decodeState(ready.Snapshot.GetData(), r.size); err != nil {
+			return err
+		}
+		if err := r.log.ApplySnapshot(r.state.snapshot(nil)); err != nil {
+			return err
+		}
+		r.output.restored, r.output.reconfigured = true, true
+	}
+	if err := r.log.Append(ready.Entries); err != nil {
+		return err
+	}
+	for _, entry := range ready.Entries {
+		r.appended += entrySize(entry)
+	}
+	for _, entry := range ready.CommittedEntries {
+		if err := r.apply(entry); err != nil {
+			return fmt.Errorf("log entry %d: %w", entry.GetIndex(), err)
+		}
+	}
+	r.output.reads += len(ready.ReadStates)
+	r.output.messages = append(r.output.messages, ready.Messages...)
+	return nil
+}
+
+func (r *replica) apply(entry *pb.Entry) error {
+	s := r.state
+	if len(s.roster) == 0 {
+		return errors.New("it precedes the first snapshot")
+	}
+	if entry.GetType() == pb.EntryConfChangeV2 {
+		// Before the index moves: Raft may ask for a snapshot in here, and that must be of one instant.
+		if err := r.reconfigure(entry.GetData()); err != nil {
+			return err
+		}
+	}
+	s.index, s.term = entry.GetIndex(), entry.GetTerm()
+	if entry.GetType() != pb.EntryNormal || len(entry.GetData()) == 0 {
+		return nil
+	}
+	var q request
+	r.reader.Reset(entry.GetData())
+	q.decode(r.reader, opSettle)
+	switch {
+	case r.reader.Err() != nil:
+		return r.reader.Err()
+	case q.op == opOpen:
+		s.open = true
+	case q.op == opSettle:
+		s.settled = !s.joint()
+	case q.isSwap():
+		verdict, version := s.swap(&q)
+		r.output.swaps = append(r.output.swaps, reply{verdict: verdict, token: q.token, version: version})
+	}
+	return nil
+}
+
+func (r *replica) reconfigure(data []byte) error {
+	change := new(pb.ConfChangeV2)
+	if err := proto.Unmarshal(data, change); err != nil {
+		return err
+	}
+	configuration := r.raw.ApplyConfChange(change)
+	incoming, ok := rosterOf(configuration.GetVoters(), r.size)
+	if !ok || len(configuration.GetLearners())+len(configuration.GetLearnersNext()) > 0 {
+		return errors.New("it does not leave one voter in each seat")
+	}
+	r.state.outgoing = nil
+	if len(configuration.GetVotersOutgoing()) > 0 {
+		r.state.outgoing = r.state.roster
+	}
+	r.state.roster, r.state.settled, r.output.reconfigured = incoming, false, true
+	return nil
+}
+
+func entrySize(entry *pb.Entry) int { return len(entry.GetData()) + entryOverhead }
+
+// maybeCompact keeps about as much of the applied log as a snapshot would cost to send.
+func (r *replica) maybeCompact() error {
+	tail := minLogTail + r.state.size
+	if r.appended < tail {
+		return nil
+	}
+	r.appended = 0
+	first, _ := r.log.FirstIndex()
+	last, _ := r.log.LastIndex()
+	if last < first {
+		return nil
+	}
+	entries, err := r.log.Entries(first, last+1, math.MaxUint64)
+	if err != nil {
+		return err
+	}
+	kept := 0
+	for i := len(entries) - 1; i >= 0; i-- {
+		kept += entrySize(entries[i])
+		if index := entries[i].GetIndex(); kept > tail && index <= r.state.index {
+			return r.log.Compact(index)
+		}
+		if kept > maxLogSize {
+			return fmt.Errorf("more than %d bytes of the log are not committed", maxLogSize)
+		}
+	}
+	return nil
+}

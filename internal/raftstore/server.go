@@ -1,0 +1,166 @@
+package raftstore
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+)
+
+const (
+	maxCallers    = 4096    // of each sort: reads, swaps and parked requests
+	maxParkedSize = 4 << 20 // of their values
+)
+
+// serving is a voter's unanswered requests.
+type serving struct {
+	reads []caller          // awaiting confirmation that this is still the leader, oldest first
+	swaps map[uint64]caller // in the log, by token
+
+	// Clients that find no leader ask every voter. Each keeps the requests until the next copy is due, so that whoever
+	// becomes able to serve does so at once.
+	parked     []parkedRequest // oldest first
+	parkedSize int
+}
+
+// A caller is where a reply goes.
+type caller struct {
+	address      string
+	token, asked uint64
+	list         bool
+}
+
+type parkedRequest struct {
+	request
+	from  string
+	until time.Duration
+}
+
+func (v *voter) canServe() bool {
+	return v.established() && v.replica.state.open && v.giveUpAt == never
+}
+
+func (v *voter) handleRequest(from string, seat int, q request) {
+	if seat == noSeat {
+		v.noteClient(from)
+	}
+	if v.canServe() {
+		v.serve(from, &q)
+		return
+	}
+	if len(v.parked) < maxCallers && v.parkedSize+len(q.value) <= maxParkedSize {
+		q.value = bytes.Clone(q.value)
+		v.parked = append(v.parked, parkedRequest{request: q, from: from, until: v.now + v.longestPause()*9/8})
+		v.parkedSize += len(q.value)
+	}
+	v.reply(caller{address: from, token: q.token, asked: q.group}, v.excuse())
+}
+
+func (v *voter) serve(from string, q *request) {
+	c := caller{address: from, token: q.token, asked: q.group}
+	ours := q.group == v.replica.group
+	switch {
+	case len(v.reads) >= maxCallers || len(v.swaps) >= maxCallers:
+		v.reply(c, reply{verdict: verdictBusy})
+	case ours && q.isSwap():
+		if _, proposed := v.swaps[q.token]; proposed {
+			return
+		}
+		v.swaps[q.token] = c
+		if !v.propose(q) {
+			delete(v.swaps, q.token)
+			v.reply(c, reply{verdict: verdictBusy})
+		}
+	default:
+		// Even "this is another group" waits for a majority, or the last leader of a dead group could say it.
+		c.list = ours && q.op == opList
+		v.reads = append(v.reads, c)
+		v.drive(func(raw *raft.RawNode) { raw.ReadIndex(nil) })
+	}
+}
+
+func (v *voter) expireParked() {
+	for len(v.parked) > 0 && v.parked[0].until <= v.now {
+		v.parkedSize -= len(v.parked[0].value)
+		v.parked[0] = parkedRequest{}
+		if v.parked = v.parked[1:]; len(v.parked) == 0 {
+			v.parked = nil
+		}
+	}
+}
+
+func (v *voter) serveParked() {
+	parked := v.parked
+	v.parked, v.parkedSize = nil, 0
+	latest := make(map[uint64]int, len(parked))
+	for i, p := range parked {
+		latest[p.token] = i
+	}
+	for i, p := range parked {
+		if latest[p.token] == i && v.canServe() {
+			v.serve(p.from, &p.request)
+		}
+	}
+}
+
+// answerCallers replies to the requests that a run of the replica has completed.
+func (v *voter) answerCallers(out *output) {
+	for _, outcome := range out.swaps {
+		if c, ok := v.swaps[outcome.token]; ok {
+			delete(v.swaps, outcome.token)
+			v.reply(c, outcome)
+		}
+	}
+	confirmed := min(out.reads, len(v.reads))
+	var listing []byte
+	for _, c := range v.reads[:confirmed] {
+		if !c.list {
+			v.reply(c, reply{verdict: verdictProbed})
+			continue
+		}
+		if listing == nil {
+			v.scratch.Reset()
+			encodeRecords(v.scratch, v.replica.state.records)
+			listing = v.scratch.Record()
+		}
+		v.reply(c, reply{verdict: verdictDone, listing: listing})
+	}
+	v.reads = slices.Delete(v.reads, 0, confirmed)
+}
+
+// dismissCallers tells those who wait for a leader that has stepped down to ask elsewhere.
+func (v *voter) dismissCallers() {
+	for _, c := range v.reads {
+		v.reply(c, reply{verdict: verdictNoLeader})
+	}
+	for _, token := range slices.Sorted(maps.Keys(v.swaps)) {
+		v.reply(v.swaps[token], reply{verdict: verdictNoLeader})
+	}
+	v.reads = nil
+	clear(v.swaps)
+}
+
+// excuse says why this voter cannot serve.
+func (v *voter) excuse() reply {
+	switch {
+	case v.established() && !v.replica.state.open:
+		return reply{verdict: verdictOpening}
+	case v.hasLeader() || v.answering(func(a *answer) bool { return a.hasLeader }) != 0:
+		return reply{verdict: verdictFollower}
+	}
+	silent := v.others() &^ v.answering(func(*answer) bool { return true })
+	if v.replica == nil {
+		return reply{verdict: verdictUnfounded, silent: silent}
+	}
+	return reply{verdict: verdictNoLeader, silent: silent}
+}
+
+func (v *voter) reply(to caller, p reply) {
+	p.token, p.asked, p.gone = to.token, to.asked, v.gone
+	if p.verdict.served() {
+		p.group, p.index = v.replica.group, v.replica.state.index
+	}
+	v.send(to.address, &message{kind: kindReply, reply: p})
+}
