@@ -139,6 +139,17 @@ func TestPausedLeaderOfAnOldGroupDoesNotWinAClientBack(t *testing.T) {
 	w.mustList(3)
 }
 
+func TestDeposedLeaderDoesNotListFromItsOwnRecords(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	version := w.mustSwap(0, "key", 0, []byte("stale"))
+	w.isolate(0)
+	w.members[0].wakeAt = w.now + lease
+	w.mustSwap(1, "key", version, []byte("fresh"))
+	w.run(w.members[0].wakeAt - w.now)
+	require.True(t, w.members[0].Leading())
+	require.Error(t, w.call(0, storecall.Call{}).Err)
+}
+
 func TestTimeoutSaysWhy(t *testing.T) {
 	for want, prepare := range map[string]func(*world){
 		"has no leader that reaches a majority of its voters: no answer from a:1, b:1, c:1": func(*world) {},

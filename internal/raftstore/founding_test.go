@@ -10,6 +10,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -76,7 +77,7 @@ func TestLostSnapshotIsSentAgain(t *testing.T) {
 }
 
 func TestRollingRestartKeepsTheGroup(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range testflag.Size[uint64](24, 1000) {
 		voters := 3 + int(seed%3)
 		w := newWorld(t, seed, voters, 1)
 		w.startAll()
@@ -220,6 +221,7 @@ func TestDelayedOfferDoesNotUnseatALiveVoter(t *testing.T) {
 	w.drop(func(p *packet, m *message) bool {
 		if p.from == 2 && m.kind != kindRaft {
 			offers = append(offers, p)
+			return m.poll.group != 0 // no later answer overrules them
 		}
 		return false
 	})

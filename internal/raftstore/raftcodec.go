@@ -64,7 +64,7 @@ func decodeRaft(r *wire.Reader, size int) *pb.Message {
 	case pb.MsgSnap:
 		data := r.Bytes()
 		if s, err := decodeState(data, size); err != nil {
-			r.Fail(err)
+			r.Fail(fmt.Errorf("its snapshot: %w", err))
 		} else {
 			m.Snapshot = s.snapshot(bytes.Clone(data))
 		}

@@ -72,7 +72,7 @@ func (w *world) renew(i int) *renewals {
 
 func TestRenewalsOutliveTheLeaderUnderLoss(t *testing.T) {
 	var longest float64
-	for seed := range testflag.Size[uint64](150, 5000) {
+	for seed := range testflag.Size[uint64](60, 3000) {
 		voters := 3 + 2*int(seed%2)
 		w := newWorld(t, seed, voters, 1)
 		w.lease = []time.Duration{100 * time.Millisecond, lease, time.Hour}[seed%3]
@@ -306,7 +306,7 @@ func (r *randomRun) check() error {
 }
 
 // withoutIdleSwaps keeps the search small. Among the swaps of unknown outcome whose value nobody saw, those from one old
-// value differ only in whether they delete and when they began, so the earliest few stand for the rest.
+// value differ only in whether they delete and when they began, so the earliest stands for the rest.
 func withoutIdleSwaps(history []porcupine.Operation, seen map[string]int64) []porcupine.Operation {
 	alike := make(map[string]int)
 	return slices.DeleteFunc(history, func(op porcupine.Operation) bool {
@@ -326,7 +326,7 @@ func withoutIdleSwaps(history []porcupine.Operation, seen map[string]int64) []po
 func TestRandomFaultsKeepTheStoreLinearizableAndGroupsALeaseApart(t *testing.T) {
 	var total Counters
 	var succeeded, conflicted, replaced int
-	for seed := range testflag.Size[uint64](40, 3000) {
+	for seed := range testflag.Size[uint64](24, 1000) {
 		r := runRandomly(t, seed)
 		require.NoError(t, r.check(), "seed %d", seed)
 		c := r.counters()

@@ -59,6 +59,15 @@ func TestMessagesThatWouldPanicRaftAreRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyVotersSendAndReceiveVotersMessages(t *testing.T) {
+	w := openWorld(t, 3, 1)
+	body := w.members[1].voter.newPoll(kindPoll).encode(wire.NewWriter())
+	voter, client := w.members[0], w.members[3]
+	require.NoError(t, voter.Receive(w.clock(voter), "B:1", body))
+	require.ErrorContains(t, voter.Receive(w.clock(voter), "d:1", body), "from a member that does not vote")
+	require.ErrorContains(t, client.Receive(w.clock(client), "b:1", body), "this member does not vote")
+}
+
 func TestSenselessLogCostsOnlyThatReplica(t *testing.T) {
 	for name, entry := range map[string]*pb.Entry{
 		"leaving a joint change that never began": {Type: pb.EntryConfChangeV2.Enum()},
