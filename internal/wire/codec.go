@@ -37,6 +37,9 @@ func (w *Writer) Reset() { w.buffer.Reset() }
 // Record returns what was written. It is valid until the next write or Reset.
 func (w *Writer) Record() []byte { return w.buffer.Bytes() }
 
+// Discard drops the first n bytes, which lets a Writer serve as a queue of values.
+func (w *Writer) Discard(n int) { w.buffer.Next(n) }
+
 // Uint appends an unsigned integer.
 func (w *Writer) Uint(v uint64) { _ = w.encoder.EncodeUint(v) }
 
@@ -88,6 +91,9 @@ func (r *Reader) Err() error { return r.err }
 
 // More reports whether a field remains. It guards a field that an earlier release does not write.
 func (r *Reader) More() bool { return r.err == nil && r.rest.Len() > 0 }
+
+// Consumed returns the number of bytes read since Reset.
+func (r *Reader) Consumed() int { return len(r.record) - r.rest.Len() }
 
 // Fail records that the record makes no sense, unless it has failed already. A nil cause does nothing.
 func (r *Reader) Fail(cause error) {

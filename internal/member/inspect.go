@@ -1,0 +1,49 @@
+package member
+
+import (
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/raftstore"
+)
+
+// Counters are those of all the member's parts.
+type Counters struct {
+	Engine     engine.Counters
+	Membership membership.Counters
+	Raft       raftstore.Counters
+}
+
+// Counters returns the counters so far.
+func (m *Member) Counters() Counters {
+	counters := Counters{Engine: m.engine.Counters(), Membership: m.membership.Counters()}
+	if m.raft != nil {
+		counters.Raft = m.raft.Counters()
+	}
+	return counters
+}
+
+// Held returns the number of requests that are held, or lost and not released.
+func (m *Member) Held() int { return m.engine.Counters().Held }
+
+// View returns the newest view that the member has read, whether or not it is in it, or nil.
+func (m *Member) View() *membership.View { return m.membership.View() }
+
+// Coordinator returns the address of the coordinator of the member's view, or "" if it has none.
+func (m *Member) Coordinator() string { return m.engine.Coordinator() }
+
+// LeadsRaft reports whether the member is the leader of the embedded store.
+func (m *Member) LeadsRaft() bool { return m.raft != nil && m.raft.Leading() }
+
+// LeaseLeft returns for how long the lease is good without another renewal.
+func (m *Member) LeaseLeft(now Time) time.Duration { return m.membership.LeaseLeft(now) }
+
+// Uses returns who at this member holds and awaits what.
+func (m *Member) Uses(now Time) []engine.Use {
+	m.Check(now)
+	return m.engine.Uses(now.Mono)
+}
+
+// Idle reports whether the member remembers nothing about any name.
+func (m *Member) Idle() bool { return m.engine.Idle() }

@@ -1,0 +1,67 @@
+package member
+
+import (
+	"errors"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
+)
+
+// A phase is how far a member has come in closing.
+type phase int
+
+const (
+	running  phase = iota
+	draining       // renewing, until the last hold is released
+	leaving        // taking itself out of the store
+	retiring       // handing over its part in the embedded store
+	stopped
+)
+
+var errStopped = errors.New("the node was shut down with the lock still held")
+
+// Drain refuses all waiters and later requests. The holds stay valid, and the lease is renewed.
+func (m *Member) Drain(now Time) {
+	m.Check(now)
+	m.phase = max(m.phase, draining)
+	m.engine.Close(now.Mono)
+	m.finish()
+}
+
+// Holds returns the requests that are held, or lost and not released.
+func (m *Member) Holds() []*engine.Request { return m.engine.Holds() }
+
+// Leave follows Drain once no hold is left. It takes the member out of the group, so that nobody waits for its lease.
+func (m *Member) Leave(now Time) {
+	m.Check(now)
+	if m.phase == draining {
+		m.phase, m.giveUpAt = leaving, now.Mono+m.config.Engine.Lease/2
+		m.membership.Leave(now, errStopped)
+		m.finish()
+	}
+}
+
+// Stopped reports whether the member has nothing more to do, after Leave or Halt.
+func (m *Member) Stopped() bool { return m.phase == stopped }
+
+// Halt stops the member where it is. Its holds are lost, and the others wait for its lease as if it had crashed.
+func (m *Member) Halt(now Time) {
+	m.Drain(now)
+	m.membership.Lapse(now, errStopped)
+	m.phase = stopped
+}
+
+func (m *Member) continueLeaving() {
+	deserted := m.raft != nil && m.raft.Deserted()
+	if m.phase == leaving && (m.membership.Left() || deserted || m.now.Mono >= m.giveUpAt) {
+		m.phase = retiring
+		if m.raft != nil {
+			m.raft.Retire(m.now.Mono)
+		}
+	}
+	if m.phase >= retiring {
+		m.results = nil
+		if m.raft == nil || m.raft.Retired() {
+			m.phase = stopped
+		}
+	}
+}

@@ -1,0 +1,262 @@
+// Package member joins the passive parts of one process into one machine: membership, the engine, the embedded store
+// and the roll call of voters. Package dmutex drives it with real time and goroutines, and the simulator with neither.
+package member
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/logging"
+	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/raftstore"
+	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// Never is the Deadline of a member with nothing to wait for.
+const Never = time.Duration(math.MaxInt64)
+
+// Time is a reading of both clocks.
+type Time = membership.Time
+
+// Config describes one process. The caller has checked it.
+type Config struct {
+	Group    string
+	Addr     string
+	Name     string
+	Priority int
+	Witness  bool
+	Voters   []string // trimmed, distinct and sorted by lower case; empty with an outside store
+	Founders int      // see membership.Config
+	Engine   engine.Config
+	Rand     *rand.Rand
+	Logger   *zap.Logger
+}
+
+// A Host takes a Member's output. It never calls back into the member from these methods.
+type Host interface {
+	// Send may lose, repeat and reorder packets, and does not keep them.
+	Send(to string, packet []byte)
+
+	// Call makes a call on the outside store, and later hands its outcome to Member.Result.
+	Call(storecall.Call)
+
+	// Answered and Lost are those of engine.Host.
+	Answered(r *engine.Request)
+	Lost(r *engine.Request, cause error)
+}
+
+// A Member is one process of a group. It is not safe for concurrent use, and its times never go back.
+//
+// After any event, the driver calls Flush, though it may let a few events pass first, and reads Deadline.
+type Member struct {
+	config     Config
+	host       Host
+	now        Time
+	identity   identity
+	membership *membership.Machine
+	engine     *engine.Engine
+	raft       *raftstore.Node // nil with an outside store
+	rollCall   rollCall
+
+	addrs     []string       // of the entered view; nil without one
+	positions map[string]int // by address, as spelled and in lower case
+	results   []storecall.Result
+	early     []earlyPacket
+	entered   bool    // since early was last looked at
+	told      answers // what membership has last been told
+
+	phase    phase
+	joined   bool
+	giveUpAt time.Duration
+
+	limiter logging.Limiter
+	writer  *wire.Writer
+	reader  *wire.Reader
+}
+
+// answers are the engine's answers to membership that it acts on at once.
+type answers struct{ open, needsNewView bool }
+
+// New returns a member that starts to join at its first Tick, which is due at once.
+func New(config Config, host Host, now Time) *Member {
+	m := &Member{
+		config: config, host: host, now: now,
+		identity: newIdentity(config.Group, config.Engine.Lease, config.Voters),
+		writer:   wire.NewWriter(), reader: wire.NewReader(nil),
+	}
+	m.rollCall.answers = make([]rollAnswer, len(config.Voters))
+	settings := membership.Settings{Algorithm: config.Engine.Algorithm.String(), Lease: config.Engine.Lease}
+	if config.Engine.Algorithm == engine.Centralized {
+		settings.Election = config.Engine.Election.String()
+	}
+	m.engine = engine.New(config.Engine, engineHost{m})
+	m.membership = membership.New(membership.Config{
+		Addr: config.Addr, Name: config.Name, Priority: config.Priority, Settings: settings,
+		Witness: config.Witness, Founders: config.Founders, Rand: config.Rand, Logger: config.Logger,
+	}, membershipHost{m})
+	if len(config.Voters) > 0 {
+		m.raft = raftstore.New(raftstore.Config{
+			Self: config.Addr, Voters: config.Voters, Lease: config.Engine.Lease, Rand: config.Rand, Logger: config.Logger,
+			Send: func(to string, body []byte) { m.send(to, wire.Raft, body) },
+			Done: func(result storecall.Result) { m.results = append(m.results, result) },
+		}, now.Mono)
+	}
+	return m
+}
+
+// Check reads the clock, and loses every hold if the lease has run out. Every other event begins with it.
+func (m *Member) Check(now Time) {
+	m.now = now
+	m.membership.CheckLease(now)
+}
+
+// Acquire starts a request.
+func (m *Member) Acquire(now Time, r *engine.Request, name string, options engine.Options) {
+	m.Check(now)
+	m.engine.Acquire(now.Mono, r, name, options)
+	m.finish()
+}
+
+// Release ends a request, whether it waits, is held or is lost.
+func (m *Member) Release(now Time, r *engine.Request) {
+	m.Check(now)
+	m.engine.Release(now.Mono, r)
+	m.finish()
+}
+
+// Expire ends the lease at once. The member joins again.
+func (m *Member) Expire(now Time, cause error) {
+	m.Check(now)
+	m.membership.Lapse(now, cause)
+}
+
+// Result takes the outcome of a Host.Call.
+func (m *Member) Result(now Time, result storecall.Result) {
+	m.Check(now)
+	m.results = append(m.results, result)
+	m.finish()
+}
+
+// Deadline returns a time no later than when Tick is next needed.
+func (m *Member) Deadline() time.Duration {
+	if m.phase == stopped {
+		return Never
+	}
+	deadline := min(m.engine.Deadline(), m.rollCallDeadline())
+	if m.phase < retiring {
+		deadline = min(deadline, m.membership.Deadline())
+	}
+	if m.phase == leaving {
+		deadline = min(deadline, m.giveUpAt)
+	}
+	if m.raft != nil {
+		deadline = min(deadline, m.raft.Deadline())
+	}
+	return deadline
+}
+
+// Tick does what has fallen due.
+func (m *Member) Tick(now Time) {
+	m.Check(now)
+	if m.phase == stopped {
+		return
+	}
+	if m.raft != nil && now.Mono >= m.raft.Deadline() {
+		m.raft.Tick(now.Mono)
+	}
+	if m.phase < retiring && now.Mono >= m.membership.Deadline() {
+		m.membership.Tick(now)
+	}
+	if now.Mono >= m.engine.Deadline() {
+		m.engine.Tick(now.Mono)
+	}
+	if now.Mono >= m.rollCallDeadline() {
+		m.callRoll()
+	}
+	m.finish()
+}
+
+// NeedsFlush reports whether lock messages wait for Flush. All other packets are sent at once.
+func (m *Member) NeedsFlush() bool { return m.engine.NeedsFlush() }
+
+// Flush sends the lock messages of all events since the last Flush, so that they can share packets.
+func (m *Member) Flush() { m.engine.Flush(m.now.Mono) }
+
+// finish ends an event, by passing on what one part has left for another until nothing is left.
+func (m *Member) finish() {
+	for m.phase < retiring {
+		current := answers{open: m.engine.Open(), needsNewView: m.engine.NeedsNewView()}
+		if len(m.results) == 0 && !m.entered && current == m.told {
+			break
+		}
+		m.passOn(current)
+	}
+	if !m.joined && m.phase == running {
+		m.joined = m.Serving(m.now) && (m.config.Witness || m.engine.Open()) && (!m.votes() || m.raft.Voting())
+	}
+	if m.phase >= leaving {
+		m.continueLeaving()
+	}
+}
+
+func (m *Member) passOn(current answers) {
+	switch {
+	case len(m.results) > 0:
+		result := m.results[0]
+		m.results = slices.Delete(m.results, 0, 1)
+		m.membership.Result(m.now, result)
+	case m.entered:
+		m.replayEarly()
+	default:
+		m.told = current
+		m.membership.Tick(m.now)
+	}
+}
+
+func (m *Member) votes() bool { return m.voterIndex(m.config.Addr) >= 0 }
+
+// Joined reports whether the member has been ready to lock and, if it is a voter, to vote. It stays true.
+func (m *Member) Joined() bool { return m.joined }
+
+// Serving reports whether the member has a lease and a view or, if it is a witness, whether the store works.
+func (m *Member) Serving(now Time) bool {
+	m.Check(now)
+	if m.config.Witness {
+		return m.membership.Listed(now)
+	}
+	return m.addrs != nil
+}
+
+// Refusal returns an error if the member cannot join, however long it waits.
+func (m *Member) Refusal() error {
+	if m.rollCall.refusal != nil {
+		return m.rollCall.refusal
+	}
+	return m.membership.Refusal()
+}
+
+// Obstacle says why the member has not joined, or is not serving.
+func (m *Member) Obstacle() error {
+	var cause error
+	switch {
+	case !m.Serving(m.now):
+		cause = m.membership.Obstacle()
+	case !m.config.Witness && !m.engine.Open():
+		cause = errors.New("waiting for the members to hand over their locks")
+	default:
+		cause = errors.New("waiting to be made a voter")
+	}
+	if problems := m.voterProblems(); problems != nil {
+		return fmt.Errorf("%s; %w", strings.Join(problems, "; "), cause)
+	}
+	return cause
+}

@@ -1,0 +1,95 @@
+package member
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// Members read a new view at slightly different times. Keeping the first few small packets of those who were quicker
+// saves the hand-over a wait for their repeats.
+const (
+	maxEarlyPackets = 64
+	maxEarlyBytes   = 512
+)
+
+type earlyPacket struct {
+	from string
+	body []byte
+}
+
+var errStranger = errors.New("its Group, Lease or Voters differ from this member's")
+
+// Receive handles a packet. It returns the body of one on the Status channel, which is for the driver.
+func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) {
+	m.Check(now)
+	if m.phase == stopped {
+		return nil
+	}
+	m.reader.Reset(encoded)
+	packet := wire.DecodePacket(m.reader)
+	err := m.reader.Err()
+	switch {
+	case err != nil:
+	case packet.Channel == wire.Status:
+		return packet.Body
+	case packet.Channel == wire.RollCall:
+		err = m.receiveRollCall(from, packet.Body)
+	case packet.Fingerprint != m.identity.fingerprint:
+		err = errStranger
+	case packet.Channel == wire.Locks:
+		err = m.receiveLocks(from, packet.Body)
+	case packet.Channel == wire.Membership && m.phase < retiring:
+		err = m.membership.Receive(now, from, packet.Body)
+	case packet.Channel == wire.Raft && m.raft != nil:
+		err = m.raft.Receive(now.Mono, from, packet.Body)
+	}
+	if err != nil && m.limiter.Allow(now.Mono, from) {
+		m.config.Logger.Error("refused a message", zap.String("from", from), zap.Error(err))
+	}
+	m.finish()
+	return nil
+}
+
+func (m *Member) receiveLocks(from string, body []byte) error {
+	epoch, err := m.engine.Receive(m.now.Mono, m.position(from), body)
+	view := m.membership.View()
+	if epoch == 0 || view != nil && epoch < view.Epoch || m.phase >= leaving {
+		return err
+	}
+	if len(m.early) < maxEarlyPackets && len(body) <= maxEarlyBytes {
+		m.early = append(m.early, earlyPacket{from: from, body: bytes.Clone(body)})
+	}
+	m.membership.Hint(m.now, epoch)
+	return nil
+}
+
+func (m *Member) replayEarly() {
+	early := m.early
+	m.early, m.entered = nil, false
+	for _, p := range early {
+		_ = m.receiveLocks(p.from, p.body) // its sender will repeat a bad packet, and then it is logged
+	}
+}
+
+func (m *Member) position(addr string) int {
+	position, ok := m.positions[addr]
+	if !ok {
+		position, ok = m.positions[strings.ToLower(addr)]
+	}
+	if !ok {
+		return engine.Stranger
+	}
+	return position
+}
+
+func (m *Member) send(to string, channel wire.Channel, body []byte) {
+	m.writer.Reset()
+	wire.Packet{Channel: channel, Fingerprint: m.identity.fingerprint, Body: body}.Encode(m.writer)
+	m.host.Send(to, m.writer.Record())
+}

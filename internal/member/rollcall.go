@@ -1,0 +1,134 @@
+package member
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// A member that is not serving calls the roll of the voters. Nothing depends on the answers but what it tells its user:
+// which voters are silent, and which settings differ.
+type rollCall struct {
+	answers  []rollAnswer // by voter
+	nextAt   time.Duration
+	refusal  error
+	doubting int // rounds in a row in which the answers called for a refusal
+}
+
+type rollAnswer struct {
+	given       bool
+	at          time.Duration
+	from        string
+	established bool // the voter is part of a working group
+	mismatch    error
+}
+
+type rollMessage struct {
+	answer      bool
+	entry       string // of the asker's Voters, to which it sent the question
+	established bool
+	identity    identity
+}
+
+func (m *Member) rollCallInterval() time.Duration {
+	return min(m.config.Engine.Lease/10, 100*time.Millisecond)
+}
+
+func (m *Member) rollCallDeadline() time.Duration {
+	if m.raft == nil || m.phase != running || m.joined && (m.addrs != nil || m.config.Witness) {
+		return Never
+	}
+	return m.rollCall.nextAt
+}
+
+func (m *Member) voterIndex(addr string) int {
+	return slices.IndexFunc(m.config.Voters, func(voter string) bool { return strings.EqualFold(voter, addr) })
+}
+
+func (m *Member) callRoll() {
+	m.rollCall.nextAt = m.now.Mono + m.rollCallInterval()
+	m.judgeRoll()
+	for _, voter := range m.config.Voters {
+		if !strings.EqualFold(voter, m.config.Addr) {
+			m.sendRoll(voter, rollMessage{entry: voter})
+		}
+	}
+}
+
+// judgeRoll decides who is wrong when settings differ. A working group is right. Without one, the majority is.
+func (m *Member) judgeRoll() {
+	var refusal error
+	differing, outvoted, backed := 0, false, false
+	for _, a := range m.rollCall.answers {
+		if a.mismatch == nil {
+			backed = backed || a.established
+			continue
+		}
+		differing++
+		refusal, outvoted = a.mismatch, outvoted || a.established || 2*differing >= len(m.config.Voters)
+	}
+	if !outvoted || backed {
+		m.rollCall.doubting = 0
+		return
+	}
+	// The answer of a voter that agrees may still be on its way.
+	if m.rollCall.doubting++; m.rollCall.doubting > 2 {
+		m.rollCall.refusal = refusal
+	}
+}
+
+func (m *Member) sendRoll(to string, msg rollMessage) {
+	w := wire.NewWriter()
+	w.Bool(msg.answer)
+	w.String(msg.entry)
+	w.Bool(m.joined || m.raft != nil && m.raft.Voting())
+	m.identity.encode(w)
+	m.send(to, wire.RollCall, w.Record())
+}
+
+func (m *Member) receiveRollCall(from string, body []byte) error {
+	r := m.reader
+	r.Reset(body)
+	msg := rollMessage{answer: r.Bool(), entry: r.String(), established: r.Bool(), identity: decodeIdentity(r)}
+	if r.Err() != nil {
+		return r.Err()
+	}
+	mismatch := m.identity.mismatch(from, msg.identity)
+	voter := m.voterIndex(msg.entry)
+	switch {
+	case !msg.answer && strings.EqualFold(from, m.config.Addr) && voter >= 0:
+		m.rollCall.refusal = fmt.Errorf("dmutex: the entry %q of Config.Voters reaches this member, whose address is %q: "+
+			"list each voter exactly as its Transport.Addr gives it", msg.entry, m.config.Addr)
+	case !msg.answer:
+		m.sendRoll(from, rollMessage{answer: true, entry: msg.entry})
+		return mismatch
+	case voter >= 0:
+		m.rollCall.answers[voter] = rollAnswer{
+			given: true, at: m.now.Mono, from: from, established: msg.established, mismatch: mismatch,
+		}
+	}
+	return nil
+}
+
+// voterProblems describes the voters that do not answer as they should.
+func (m *Member) voterProblems() (problems []string) {
+	var silent []string
+	for i, a := range m.rollCall.answers {
+		switch voter := m.config.Voters[i]; {
+		case strings.EqualFold(voter, m.config.Addr):
+		case !a.given || m.now.Mono-a.at > max(m.config.Engine.Lease/2, 3*m.rollCallInterval()):
+			silent = append(silent, voter)
+		case a.mismatch != nil:
+			problems = append(problems, a.mismatch.Error())
+		case !strings.EqualFold(a.from, voter):
+			problems = append(problems, fmt.Sprintf("the voter listed as %q calls itself %q", voter, a.from))
+		}
+	}
+	if silent != nil {
+		problems = append(problems, fmt.Sprintf("voters %q did not answer", silent))
+	}
+	return problems
+}

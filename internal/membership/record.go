@@ -1,0 +1,162 @@
+package membership
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// MaxMembers is the size of the largest view.
+const MaxMembers = 1024
+
+// MaxEpoch is the last epoch that fits in a fencing token.
+const MaxEpoch = 1<<37 - 1
+
+// format is the first field of every stored value. It changes only when appending fields cannot express a change.
+const format = 1
+
+const (
+	viewKey      = "view"
+	memberPrefix = "member-"
+)
+
+// ErrMismatch matches the error of a member whose settings are not the group's.
+var ErrMismatch = errors.New("dmutex: settings differ from the group's")
+
+// Settings are what all members of a view share.
+type Settings struct {
+	Algorithm string
+	Election  string // empty unless the algorithm has a coordinator
+	Lease     time.Duration
+}
+
+// mismatch returns an error that names each setting that differs, or nil.
+func (s Settings) mismatch(group Settings) error {
+	var differences []string
+	note := func(field, own, theirs string) {
+		if own != theirs && own != "" && theirs != "" {
+			differences = append(differences, Difference(field, own, theirs))
+		}
+	}
+	note("Algorithm", s.Algorithm, group.Algorithm)
+	note("Election", s.Election, group.Election)
+	note("Lease", s.Lease.String(), group.Lease.String())
+	if differences == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", ErrMismatch, strings.Join(differences, "; "))
+}
+
+// Difference words one differing setting.
+func Difference(field, own, theirs string) string {
+	return fmt.Sprintf("Config.%s is %q here and %q there", field, own, theirs)
+}
+
+// A Member is one incarnation of a process.
+type Member struct {
+	Key      string // of its record; never used again
+	Addr     string
+	Name     string
+	Priority int
+}
+
+func (m Member) encode(w *wire.Writer) {
+	w.String(m.Key)
+	w.String(m.Addr)
+	w.String(m.Name)
+	w.Int(int64(m.Priority))
+}
+
+func decodeMember(r *wire.Reader) Member {
+	return Member{Key: r.String(), Addr: r.String(), Name: r.String(), Priority: int(r.Int())}
+}
+
+// A View says who is in the group. It does not change once made.
+type View struct {
+	Epoch    uint64
+	ID       uint64 // random
+	Settings Settings
+	Members  []Member // the longest serving first
+}
+
+func (v *View) encode() []byte {
+	w, nested := wire.NewWriter(), wire.NewWriter()
+	w.Uint(format)
+	w.Uint(v.Epoch)
+	w.Uint(v.ID)
+	w.String(v.Settings.Algorithm)
+	w.String(v.Settings.Election)
+	w.Duration(v.Settings.Lease)
+	w.Count(len(v.Members))
+	for _, member := range v.Members {
+		nested.Reset()
+		member.encode(nested)
+		w.Bytes(nested.Record())
+	}
+	return w.Record()
+}
+
+func decodeView(value []byte) (*View, error) {
+	r, nested := wire.NewReader(value), wire.NewReader(nil)
+	checkFormat(r)
+	v := &View{
+		Epoch: r.UintUpTo(MaxEpoch), ID: r.Uint(),
+		Settings: Settings{Algorithm: r.String(), Election: r.String(), Lease: r.Duration()},
+	}
+	v.Members = make([]Member, r.Count(MaxMembers))
+	for i := range v.Members {
+		nested.Reset(r.Bytes())
+		v.Members[i] = decodeMember(nested)
+		r.Fail(nested.Err())
+	}
+	return v, r.Err()
+}
+
+// A record is what a member writes to renew its lease.
+type record struct {
+	lease  time.Duration // for how long a version must stand before anybody may delete it
+	member Member
+
+	// The members of a view that have long been silent to this one, by position.
+	viewID      uint64
+	unreachable []int
+}
+
+func (c record) encode() []byte {
+	w, nested := wire.NewWriter(), wire.NewWriter()
+	w.Uint(format)
+	w.Duration(c.lease)
+	c.member.encode(nested)
+	w.Bytes(nested.Record())
+	w.Uint(c.viewID)
+	w.Count(len(c.unreachable))
+	for _, position := range c.unreachable {
+		w.Count(position)
+	}
+	return w.Record()
+}
+
+func decodeRecord(r *wire.Reader, value []byte) (record, error) {
+	r.Reset(value)
+	checkFormat(r)
+	c := record{lease: r.Duration()}
+	member := r.Bytes()
+	c.viewID = r.Uint()
+	for range r.Count(MaxMembers) {
+		c.unreachable = append(c.unreachable, r.Index(MaxMembers))
+	}
+	if r.Err() == nil {
+		r.Reset(member)
+		c.member = decodeMember(r)
+	}
+	return c, r.Err()
+}
+
+func checkFormat(r *wire.Reader) {
+	if got := r.Uint(); got != format {
+		r.Fail(fmt.Errorf("format %d, where this release reads %d", got, format))
+	}
+}
