@@ -1,0 +1,34 @@
+package dmutex
+
+import (
+	"errors"
+
+	"github.com/godmutex/go-dmutex/internal/membership"
+)
+
+// Errors may be wrapped with their details, so compare with [errors.Is].
+var (
+	// ErrBusy means that the lock was still in use when MaxWait ran out.
+	ErrBusy = errors.New("dmutex: the lock is in use")
+
+	// ErrLost means that the node's lease ended during a hold, so that somebody else may have had the lock since.
+	// It does not mean that the work done under the hold was undone.
+	ErrLost = errors.New("dmutex: the lock was lost")
+
+	// ErrClosed means that the node is shutting down, or has done so.
+	ErrClosed = errors.New("dmutex: the node is closed")
+
+	// ErrNoQuorum means that the node has no lease: it cannot reach the store, or has not yet been let back in.
+	ErrNoQuorum = errors.New("dmutex: no quorum")
+
+	// ErrInvalidName means that a lock's name is empty or longer than 1 KiB.
+	ErrInvalidName = errors.New("dmutex: invalid lock name")
+
+	// ErrMismatch means that the live members have another Group, Algorithm, Election, Lease or Voters.
+	ErrMismatch = membership.ErrMismatch
+)
+
+var (
+	errWitness = errors.New("dmutex: a witness takes no locks: use a node whose Config.Witness is false")
+	errNilFunc = errors.New("dmutex: the function to run under the lock is nil")
+)

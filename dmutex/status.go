@@ -1,0 +1,5 @@
+package dmutex
+
+type statusExchange struct{}
+
+func (n *Node) receiveStatus(string, []byte) {}
