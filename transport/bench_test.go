@@ -69,7 +69,7 @@ func tcpRally(b *testing.B, cfg TCPConfig) rally {
 
 // BenchmarkRoundTrip takes turns between the contenders, so that noise falls on all alike, and reports medians.
 func BenchmarkRoundTrip(b *testing.B) {
-	const trips = 200
+	const trips = 25 // few enough that most turns fit in one time slice of a busy machine
 	rallies := []rally{rawRally(b), tcpRally(b, TCPConfig{}), tcpRally(b, TCPConfig{Secret: testSecret})}
 	times := make([][]float64, len(rallies))
 	for b.Loop() {

@@ -52,7 +52,7 @@ func TestABadConfigGetsItsCauseAndRemedy(t *testing.T) {
 }
 
 func TestAddrIsTheAdvertisedAddressWithTheRealPort(t *testing.T) {
-	for advertise, want := range map[string]string{"": "127.0.0.1:%d", " App-0:0\n": "App-0:%d"} {
+	for want, advertise := range map[string]string{"127.0.0.1:%d": "", "App-0:%d": " App-0:0\n"} {
 		m := listenAt(t, " 127.0.0.1:0 ", TCPConfig{Advertise: advertise})
 		require.Equal(t, fmt.Sprintf(want, m.listener.Addr().(*net.TCPAddr).Port), m.Addr())
 	}

@@ -38,29 +38,33 @@ func handshake(ctx context.Context, s *socket, security security, own hello, dia
 			err = context.Cause(s.ctx)
 		}
 	}()
-	if err := s.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+	if err := s.SetDeadline(time.Now().Add(preambleTimeout)); err != nil {
 		return nil, err
 	}
 
 	c := &conn{socket: s, dialled: dialled != ""}
 	if err := exchangeModes(s, security.mode, c.dialled); err != nil {
-		return nil, nameTimeout(err)
+		return nil, nameTimeout(err, preambleTimeout)
 	}
 	s.greeted.Store(true)
+	if err := s.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return nil, err
+	}
 	if c.stream, err = security.secure(s, dialled); err != nil {
-		return nil, nameTimeout(err)
+		return nil, nameTimeout(err, handshakeTimeout)
 	}
 	c.frames = newFrameReader(c)
 	if c.peer, err = exchangeHellos(c.stream, c.frames, own, c.dialled); err != nil {
-		return nil, nameTimeout(security.explain(err)) // in TLS 1.3, a client learns only now that it was refused
+		// In TLS 1.3, a client learns only now that its certificate was refused.
+		return nil, nameTimeout(security.explain(err), handshakeTimeout)
 	}
 	c.since = time.Now()
 	return c, s.establish()
 }
 
-func nameTimeout(err error) error {
+func nameTimeout(err error, limit time.Duration) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("the handshake is over the limit of %v: %w", handshakeTimeout, err)
+		return fmt.Errorf("the handshake is over the limit of %v: %w", limit, err)
 	}
 	return err
 }

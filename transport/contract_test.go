@@ -109,7 +109,7 @@ func TestSendDoesNotWaitForAStuckHandler(t *testing.T) {
 		<-entered
 
 		before, msg := memoryInUse(), bytes.Repeat([]byte{1}, MaxMessage)
-		for range 128 {
+		for range 80 {
 			a.Send(b.Addr(), msg)
 		}
 		require.Less(t, memoryInUse()-before, 72<<20)

@@ -76,6 +76,7 @@ func (t *TCP) sendLater(to string, msg []byte) error {
 // keepDialling tries until there is a connection, or no message waits for one.
 func (t *TCP) keepDialling(d *dial, to string, target hostPort) {
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
+		began := time.Now()
 		c, err := t.connect(to, target)
 		if err == nil {
 			t.serve(c, to, canonical(c.peer.addr)) // they differ if to is an alias
@@ -92,16 +93,18 @@ func (t *TCP) keepDialling(d *dial, to string, target hostPort) {
 		case <-t.ctx.Done():
 			return
 		}
-		if !t.stillWanted(d, to) {
+		if !t.stillWanted(d, to, began) {
 			return
 		}
 	}
 }
 
-func (t *TCP) stillWanted(d *dial, to string) bool {
+// stillWanted drops the messages that were old already when the failed attempt began, and reports whether any remain.
+// So one slow attempt alone costs no message.
+func (t *TCP) stillWanted(d *dial, to string, began time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	d.dropOlderThan(time.Now().Add(-maxWait))
+	d.dropOlderThan(began.Add(-maxWait))
 	if len(d.msgs) == 0 && t.dials[to] == d {
 		delete(t.dials, to)
 	}

@@ -28,7 +28,7 @@ func (t *TCP) attach(c *conn, addrs []string) bool {
 // address dialled. The loser is still read until it is closed as idle, and nothing on it is lost.
 func (t *TCP) supersedes(c, old *conn) bool {
 	crossed := c.dialled != old.dialled && c.peer.incarnation == old.peer.incarnation &&
-		c.since.Sub(old.since) < handshakeTimeout && !old.socket.isClosed()
+		c.since.Sub(old.since) < crossingWindow && !old.socket.isClosed()
 	lower := canonical(t.addr) <= canonical(c.peer.addr)
 	return !crossed || c.dialled == lower
 }

@@ -100,6 +100,16 @@ func TestWhatWaitsForADeadPeerIsBoundedAndThenForgotten(t *testing.T) {
 	m.await(t, func() bool { return len(m.dials) == 0 })
 }
 
+func TestOneSlowDialCostsNoMessage(t *testing.T) {
+	d, began := new(dial), time.Now().Add(-2*maxWait)
+	require.NoError(t, d.add(nil))
+	d.sentAt[0] = began
+	m := &TCP{dials: map[string]*dial{"b:1": d}}
+	require.True(t, m.stillWanted(d, "b:1", began))
+	require.False(t, m.stillWanted(d, "b:1", time.Now()))
+	require.Empty(t, m.dials)
+}
+
 func TestASilentConnectionIsReplaced(t *testing.T) {
 	a, b := newMember(t, TCPConfig{}), newMember(t, TCPConfig{})
 	frozen := rawPeer(t, a, b.Addr())
@@ -130,6 +140,17 @@ func TestAStalledHandshakeEndsOnBothSides(t *testing.T) {
 	require.Empty(t, awaitHangUp(t, silent))
 	m.awaitLog(t, zap.WarnLevel, "cannot connect")
 	require.Contains(t, m.logged(zap.WarnLevel), "handshake is over the limit of 2s")
+}
+
+func TestABusyPeerThatHasAnsweredGetsTimeToFinishItsHandshake(t *testing.T) {
+	t.Parallel()
+	m := newMember(t, TCPConfig{})
+	busy := rawDial(t, m.Addr())
+	require.NoError(t, exchangeModes(busy, modePlain, true))
+	awaitHangUp(t, rawDial(t, m.Addr())) // a later, silent connection has run out of time
+	_, err := io.WriteString(busy, goldenHello+goldenMessage)
+	require.NoError(t, err)
+	require.Equal(t, "hi", m.next(t).msg)
 }
 
 func TestHeartbeatsKeepOneWayTrafficAlive(t *testing.T) {
