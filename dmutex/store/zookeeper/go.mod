@@ -1,0 +1,8 @@
+module github.com/godmutex/go-dmutex/dmutex/store/zookeeper
+
+go 1.26
+
+require (
+	github.com/go-zookeeper/zk v1.0.4
+	github.com/godmutex/go-dmutex v0.0.0-20261225192423-37212b22466c
+)

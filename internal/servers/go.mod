@@ -1,0 +1,3 @@
+module github.com/godmutex/go-dmutex/internal/servers
+
+go 1.26

@@ -1,0 +1,137 @@
+package storetests
+
+import (
+	"io"
+	"log"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/godmutex/go-dmutex/dmutex/store"
+	"github.com/godmutex/go-dmutex/dmutex/store/zookeeper"
+	"github.com/godmutex/go-dmutex/internal/servers"
+)
+
+func zooKeeperConn(t *testing.T, session time.Duration, addrs ...string) *zk.Conn {
+	t.Helper()
+	conn, events, err := zk.Connect(addrs, session, zk.WithLogger(log.New(io.Discard, "", 0)))
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		conn.Close()
+		for range events { // it is closed when the client's goroutines have ended
+		}
+	})
+	return conn
+}
+
+func zooKeeperStore(t *testing.T, conn *zk.Conn, cfg zookeeper.Config) store.Store {
+	t.Helper()
+	s, err := zookeeper.New(within(t, patience), conn, cfg)
+	require.NoError(t, err)
+	return s
+}
+
+func openZooKeeper(t *testing.T, addrs ...string) store.Store {
+	t.Helper()
+	return zooKeeperStore(t, zooKeeperConn(t, 10*time.Second, addrs...), zookeeper.Config{})
+}
+
+func deleteChildren(t *testing.T, conn *zk.Conn, path string) {
+	t.Helper()
+	children, _, err := conn.Children(path)
+	require.NoError(t, err)
+	for _, child := range children {
+		deleteTree(t, conn, path+"/"+child)
+	}
+}
+
+func deleteTree(t *testing.T, conn *zk.Conn, path string) {
+	t.Helper()
+	deleteChildren(t, conn, path)
+	require.NoError(t, conn.Delete(path, -1))
+}
+
+func TestZooKeeper(t *testing.T) {
+	cluster := servers.ZooKeeperFor(t, 1)
+	addrs := cluster.Addrs()
+	connect := func(t *testing.T) *zk.Conn { return zooKeeperConn(t, 10*time.Second, addrs...) }
+
+	singleServer{
+		cluster:     cluster,
+		open:        func(t *testing.T) store.Store { return openZooKeeper(t, addrs...) },
+		deleteGroup: func(t *testing.T, group string) { deleteTree(t, connect(t), "/dmutex/"+group) },
+	}.run(t)
+
+	t.Run("a prefix is the same with or without slashes, and comes back when deleted", func(t *testing.T) {
+		conn := connect(t)
+		l := newLease(t, zooKeeperStore(t, conn, zookeeper.Config{Prefix: "/apps/billing"}))
+		l.store = zooKeeperStore(t, conn, zookeeper.Config{Prefix: " apps/billing/ "})
+		l.renew(t)
+		deleteTree(t, conn, "/apps")
+		l.version = 0
+		l.renew(t)
+	})
+
+	t.Run("a deletion that stopped half-way is finished", func(t *testing.T) {
+		l := newLease(t, openZooKeeper(t, addrs...))
+		deleteChildren(t, connect(t), "/dmutex/"+l.group+"/member")
+		require.ErrorIs(t, l.try(t.Context()), store.ErrConflict)
+		l.version = 0
+		l.renew(t)
+	})
+
+	t.Run("a foreign znode is named", func(t *testing.T) {
+		l := newLease(t, openZooKeeper(t, addrs...))
+		_, err := connect(t).Create("/dmutex/"+l.group+"/notes", nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll))
+		require.NoError(t, err)
+		_, err = l.store.List(t.Context(), l.group)
+		assert.ErrorContains(t, err, `"notes" is not a record`)
+	})
+
+	t.Run("records outlive the session", func(t *testing.T) {
+		conn := connect(t)
+		l := newLease(t, zooKeeperStore(t, conn, zookeeper.Config{}))
+		conn.Close()
+		l.store = openZooKeeper(t, addrs...)
+		l.renew(t)
+	})
+
+	t.Run("names a wrong password and a missing permission", func(t *testing.T) {
+		login := func(password string) *zk.Conn {
+			conn := connect(t)
+			require.NoError(t, conn.AddAuth("digest", []byte("app:"+password)))
+			return conn
+		}
+		private := zookeeper.Config{Prefix: "/private", ACL: zk.AuthACL(zk.PermAll)}
+		newLease(t, zooKeeperStore(t, login("secret"), private))
+
+		_, err := zookeeper.New(t.Context(), login("wrong"), private)
+		assert.ErrorIs(t, err, zk.ErrNoAuth)
+		assert.ErrorContains(t, err, "password")
+
+		readOnly := zookeeper.Config{Prefix: "/read-only", ACL: zk.WorldACL(zk.PermRead)}
+		_, err = zookeeper.New(t.Context(), connect(t), readOnly)
+		assert.ErrorContains(t, err, "denies permission")
+	})
+
+	t.Run("names what is wrong with a Config", func(t *testing.T) {
+		for want, cfg := range map[string]zookeeper.Config{
+			"Config.Prefix is the root":     {Prefix: "/"},
+			"Config.Prefix has a character": {Prefix: "/a\x00"},
+			"call AddAuth":                  {ACL: zk.AuthACL(zk.PermAll)},
+		} {
+			_, err := zookeeper.New(t.Context(), connect(t), cfg)
+			assert.ErrorContains(t, err, want)
+		}
+	})
+}
+
+func TestZooKeeperCluster(t *testing.T) { testCluster(t, servers.ZooKeeperFor(t, 3), openZooKeeper) }
+
+func TestZooKeeperRefusesANilConnection(t *testing.T) {
+	_, err := zookeeper.New(t.Context(), nil, zookeeper.Config{})
+	assert.ErrorContains(t, err, "zk.Connect")
+}
