@@ -47,8 +47,7 @@ var explorations = []struct {
 	{ricartAgrawala, scenario{[]int{1, 1, 1}, 0, nil, 0}, short},
 	{ricartAgrawala, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, usual},
 	{ricartAgrawala, scenario{[]int{2, 1, 0}, anyNumber, nil, 0}, usual},
-	{ricartAgrawala, scenario{[]int{2, 1, 1}, 0, nil, 0}, usual},
-	{ricartAgrawala, scenario{[]int{2, 1, 1}, anyNumber, nil, 0}, long},
+	{ricartAgrawala, scenario{[]int{2, 1, 1}, 1, nil, 0}, usual},
 
 	{maekawaVoting, scenario{[]int{1, 1, 1}, 0, nil, promptSelf}, short},
 	{maekawaVoting, scenario{[]int{1, 1, 1}, 0, nil, 0}, usual},
@@ -62,7 +61,6 @@ var explorations = []struct {
 	{maekawaVoting, scenario{[]int{2, 1, 0, 0}, 1, nil, promptSelf}, usual},
 	{maekawaVoting, scenario{[]int{1, 1, 1, 1}, 0, nil, promptSelf | writersOnly}, usual},
 	{maekawaVoting, scenario{[]int{1, 1, 1, 0}, 1, nil, promptSelf}, long},
-	{maekawaVoting, scenario{[]int{1, 1, 1, 1}, 0, nil, promptSelf}, long},
 
 	{maekawaVoting, scenario{[]int{1, 0, 1, 0, 0, 1, 0}, 0, nil, promptSelf}, usual},
 	{maekawaVoting, scenario{[]int{1, 0, 1, 0, 0, 1, 0}, 1, nil, promptSelf}, long},

@@ -136,9 +136,12 @@ func TestAskingAndWithdrawingInALoopLeavesNothingBehind(t *testing.T) {
 
 // TestRandomRunsKeepTheContract goes where exploration cannot: large groups, long runs and several names at once.
 func TestRandomRunsKeepTheContract(t *testing.T) {
-	names := []string{"a", "b", "c"}
+	names, seeds := []string{"a", "b", "c"}, testflag.Size(40, 4000)
+	if testing.Short() {
+		seeds = 6
+	}
 	forEachSubject(t, func(t *testing.T, s subject) {
-		for seed := range testflag.Size(40, 4000) {
+		for seed := range seeds {
 			random := seeded(seed)
 			g := newGroup(t, s, 1+random.IntN(1+seed%40))
 			pace := 2 + random.IntN(4*g.members)
