@@ -1,5 +1,80 @@
 package dmutex
 
-type statusExchange struct{}
+import (
+	"context"
+	"time"
 
-func (n *Node) receiveStatus(string, []byte) {}
+	"github.com/godmutex/go-dmutex/internal/status"
+)
+
+// Status says who is in a group, and who holds and awaits each lock.
+type Status struct {
+	Coordinator string         // its address; empty unless Centralized
+	Members     []MemberStatus // the longest serving first; no witnesses
+	Locks       []LockStatus   // those in use: the one with the longest wait first, and then by name
+	Voters      []VoterStatus  // empty with an outside store
+}
+
+// MemberStatus describes a member.
+type MemberStatus struct{ Addr, Name string }
+
+// VoterStatus describes an entry of Config.Voters.
+type VoterStatus struct {
+	Addr    string
+	Answers bool // it replied to this call of Status
+}
+
+// LockStatus lists the claims on a name, the oldest first. A lock that is only cached is not in use.
+type LockStatus struct {
+	Name             string
+	Holders, Waiters []Claim
+}
+
+// A Claim is a hold, or a request that waits.
+type Claim struct {
+	Addr   string // of its member
+	Shared bool
+
+	// Token is zero for a waiter, and for a request with Also that has this name and still waits for another.
+	Token Token
+
+	// Age is the time since the grant, or since the request if there is no token yet.
+	Age time.Duration
+}
+
+// Status asks every member what it holds and awaits. Each answers for a slightly different instant, so the result is
+// for people and monitors, never for deciding who may enter.
+//
+// It waits for a silent member until ctx ends, or one Lease at most, and then returns what it has and an error that
+// names the member. A silent voter that is no member gets a second at most, and is no error: see Status.Voters. On a
+// node without a lease the list of members may be out of date, and the error matches ErrNoQuorum.
+func (n *Node) Status(ctx context.Context) (Status, error) {
+	if n.running.Err() != nil {
+		return Status{}, ErrClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return Status{}, err
+	}
+	report, err := n.gather(ctx, n.config.Lease)
+	return Status{
+		Coordinator: report.Coordinator,
+		Members:     convert(report.Members, func(m status.Member) MemberStatus { return MemberStatus(m) }),
+		Voters:      convert(report.Voters, func(v status.Voter) VoterStatus { return VoterStatus(v) }),
+		Locks: convert(report.Locks(), func(l status.Lock) LockStatus {
+			return LockStatus{Name: l.Name, Holders: convert(l.Holders, publicClaim), Waiters: convert(l.Waiters, publicClaim)}
+		}),
+	}, err
+}
+
+func publicClaim(c status.Claim) Claim {
+	return Claim{Addr: c.Addr, Shared: c.Shared, Token: Token(c.Token), Age: c.Age}
+}
+
+// convert never returns nil, so that JSON has a list where a script expects one.
+func convert[From, To any](items []From, f func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = f(item)
+	}
+	return converted
+}
