@@ -99,6 +99,7 @@ type singleServer struct {
 func (s singleServer) run(t *testing.T) {
 	t.Run("keeps the contract", func(t *testing.T) { storetest.Run(t, s.open) })
 	t.Run("no version from before an operator's deletion matches after it", s.testDeletion)
+	t.Run("after an operator's deletion a holder is told, and locking resumes", s.testDeletionUnderAHolder)
 	t.Run("calls to a frozen server end with their contexts", s.testFrozenServer)
 	t.Run("a killed server is named, and keeps what it acknowledged", s.testKilledServer)
 }
@@ -160,6 +161,7 @@ func (s singleServer) testKilledServer(t *testing.T) {
 			assert.NotErrorIs(c, err, store.ErrConflict)
 			assert.Regexp(c, "unreachable|connection refused", err.Error())
 		}, patience, 20*time.Millisecond)
+		assert.Regexp(t, "unreachable|connection refused", joinError(t, l.store).Error())
 		require.NoError(t, s.cluster.Restart(t.Context()))
 	})
 }

@@ -104,7 +104,7 @@ func TestEtcdNamesWhatItMayNotDo(t *testing.T) {
 	l := newLease(t, etcdStore(t, app, etcd.Config{}))
 	root := etcdClient(t, clientv3.Config{Endpoints: addrs, Username: "root", Password: "secret"})
 	must(root.UserChangePassword(ctx, "app", "another"))
-	assert.ErrorContains(t, l.try(within(t, patience)), "invalid user ID or password")
+	assert.ErrorContains(t, joinError(t, l.store), "invalid user ID or password")
 }
 
 func TestEtcdCluster(t *testing.T) { testCluster(t, servers.EtcdFor(t, 3), openEtcd) }

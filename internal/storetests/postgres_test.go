@@ -188,7 +188,10 @@ func TestPostgresSetsUp(t *testing.T) {
 			assert.ErrorContains(t, err, "permission denied for table granted", permission)
 		}
 		execute(t, admin, "REVOKE ALL ON granted FROM app; GRANT SELECT, INSERT, UPDATE, DELETE ON granted TO app")
-		newLease(t, postgresStore(t, app, cfg))
+		l := newLease(t, postgresStore(t, app, cfg))
+
+		execute(t, admin, "REVOKE INSERT ON granted FROM app")
+		assert.ErrorContains(t, joinError(t, l.store), "permission denied for table granted")
 	})
 }
 

@@ -39,19 +39,22 @@ func openZooKeeper(t *testing.T, addrs ...string) store.Store {
 	return zooKeeperStore(t, zooKeeperConn(t, 10*time.Second, addrs...), zookeeper.Config{})
 }
 
-func deleteChildren(t *testing.T, conn *zk.Conn, path string) {
+// deletions returns the operations that delete a tree, with that of its root last.
+func deletions(t *testing.T, conn *zk.Conn, path string) (operations []any) {
 	t.Helper()
 	children, _, err := conn.Children(path)
 	require.NoError(t, err)
 	for _, child := range children {
-		deleteTree(t, conn, path+"/"+child)
+		operations = append(operations, deletions(t, conn, path+"/"+child)...)
 	}
+	return append(operations, &zk.DeleteRequest{Path: path, Version: -1})
 }
 
+// deleteTree takes one transaction, so that no member writes half-way through it.
 func deleteTree(t *testing.T, conn *zk.Conn, path string) {
 	t.Helper()
-	deleteChildren(t, conn, path)
-	require.NoError(t, conn.Delete(path, -1))
+	_, err := conn.Multi(deletions(t, conn, path)...)
+	require.NoError(t, err)
 }
 
 func TestZooKeeper(t *testing.T) {
@@ -77,7 +80,9 @@ func TestZooKeeper(t *testing.T) {
 
 	t.Run("a deletion that stopped half-way is finished", func(t *testing.T) {
 		l := newLease(t, openZooKeeper(t, addrs...))
-		deleteChildren(t, connect(t), "/dmutex/"+l.group+"/member")
+		conn := connect(t)
+		_, err := conn.Multi(deletions(t, conn, "/dmutex/"+l.group+"/member")[0])
+		require.NoError(t, err)
 		require.ErrorIs(t, l.try(t.Context()), store.ErrConflict)
 		l.version = 0
 		l.renew(t)
@@ -106,7 +111,8 @@ func TestZooKeeper(t *testing.T) {
 			return conn
 		}
 		private := zookeeper.Config{Prefix: "/private", ACL: zk.AuthACL(zk.PermAll)}
-		newLease(t, zooKeeperStore(t, login("secret"), private))
+		owner := login("secret")
+		l := newLease(t, zooKeeperStore(t, owner, private))
 
 		_, err := zookeeper.New(t.Context(), login("wrong"), private)
 		assert.ErrorIs(t, err, zk.ErrNoAuth)
@@ -115,6 +121,10 @@ func TestZooKeeper(t *testing.T) {
 		readOnly := zookeeper.Config{Prefix: "/read-only", ACL: zk.WorldACL(zk.PermRead)}
 		_, err = zookeeper.New(t.Context(), connect(t), readOnly)
 		assert.ErrorContains(t, err, "denies permission")
+
+		_, err = owner.SetACL("/private", readOnly.ACL, -1)
+		require.NoError(t, err)
+		assert.ErrorContains(t, joinError(t, l.store), "denies permission")
 	})
 
 	t.Run("names what is wrong with a Config", func(t *testing.T) {

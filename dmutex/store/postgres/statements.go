@@ -30,7 +30,8 @@ func quote(field, name string) (string, error) {
 const tableExists = `SELECT to_regclass($1) IS NOT NULL`
 
 // durably is the second result of every write. The setting lasts until the commit, and leaves a stronger one alone.
-const durably = `CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
+const durably = `CASE current_setting('synchronous_commit')
+	WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
 
 // statements holds the SQL for one table. Groups and keys are bytea, as text cannot hold every Go string.
 type statements struct {

@@ -131,7 +131,8 @@ func checkAliasing(g group) error {
 var awkwardNames = []string{
 	"a", "A", "ab", "a ", " a", "a/", "a/b", "a//b", "/a", "/", ".", "..", "../a", "a%2Fb", "%2E", "%", "_", "*", "a+b",
 	"a b", "a\x00", "a\x00b", "\xff", "\xfe", "a\n", `\`, `\x61`, `'`, `"`, `'; DELETE FROM t; --`, "$1", "zookeeper",
-	"\u00e9", "e\u0301", "锁", "🔒", strings.Repeat("\xff", 255), strings.Repeat("n", 255), strings.Repeat("n", 254) + "m",
+	"\u00e9", "e\u0301", "锁", "🔒",
+	strings.Repeat("\xff", 255), strings.Repeat("n", 255), strings.Repeat("n", 254) + "m",
 }
 
 func checkGroupNames(g group) error {
