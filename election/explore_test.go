@@ -205,6 +205,9 @@ func TestEveryInterleavingElectsTheHighest(t *testing.T) {
 		{"3 peers and two crashes", falling, budget{starts: 1 + more, crashes: 2}},
 		{"3 peers, a crash and a return", rising, budget{starts: 1 + more, crashes: 1, returns: 1}},
 	} {
+		if testing.Short() {
+			c.budget.starts = 1
+		}
 		t.Run(c.name, func(t *testing.T) {
 			eachAlgorithm(t, func(t *testing.T, algorithm Algorithm) {
 				e := explorer{t: t, faulty: c.budget.crashes+c.budget.losses > 0, seen: make(map[string]bool)}
