@@ -1,0 +1,106 @@
+// Dmutex runs commands under a cluster-wide lock, votes as a witness, and shows who holds and awaits each lock.
+//
+//	dmutex serve  --listen ADDR --group G --voters A,B,C
+//	dmutex run    --listen ADDR --group G --voters A,B,C [--shared] [--wait D] NAME -- COMMAND...
+//	dmutex status --group G [--json] ADDR
+//
+// `dmutex help COMMAND` lists the flags of each.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+)
+
+// The exit statuses of dmutex itself are those of sysexits.h and of the shell, which commands seldom use.
+const (
+	exitUsage       = 64
+	exitUnavailable = 69
+	exitLost        = 70
+	exitTimedOut    = 75
+	exitCannotRun   = 126
+	exitNotFound    = 127
+	exitSignal      = 128 // plus its number
+)
+
+// An exit is an error with its exit status. Its err is nil if there is nothing to say.
+type exit struct {
+	status int
+	err    error
+}
+
+func (e exit) Error() string { return fmt.Sprint(e.err) }
+
+func usageErrorf(format string, args ...any) error {
+	return exit{exitUsage, fmt.Errorf(format, args...)}
+}
+
+const overview = `dmutex gives a cluster named locks, with no lock server and no disk.
+
+Usage:
+  dmutex serve  --listen ADDR --group G --voters A,B,C
+  dmutex run    --listen ADDR --group G --voters A,B,C [--shared] [--wait D] NAME -- COMMAND...
+  dmutex status --group G [--json] ADDR
+
+Commands:
+  serve    vote as a witness, which keeps a group alive and takes no locks
+  run      run a command under a lock, as flock(1) does on one machine
+  status   show who holds each lock, and who waits
+
+"dmutex help COMMAND" lists its flags, and "dmutex --version" prints the version.
+`
+
+func main() {
+	err := dispatch(os.Args[1:])
+	if err == nil || errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	failure := exit{exitUnavailable, err}
+	errors.As(err, &failure)
+	if failure.err != nil {
+		say("%s", strings.TrimPrefix(failure.Error(), "dmutex: "))
+	}
+	os.Exit(failure.status)
+}
+
+func dispatch(args []string) error {
+	if len(args) == 0 {
+		fmt.Fprint(os.Stderr, overview)
+		return exit{status: exitUsage}
+	}
+	switch strings.ToLower(args[0]) {
+	case "serve":
+		return serve(args[1:])
+	case "run":
+		return run(args[1:])
+	case "status":
+		return showStatus(args[1:])
+	case guardCommand:
+		return guard()
+	case "version", "--version", "-version":
+		fmt.Printf("dmutex %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	case "help", "--help", "-help", "-h":
+		if len(args) > 1 {
+			return dispatch([]string{args[1], "--help"})
+		}
+		fmt.Print(overview)
+	default:
+		name, _, _ := strings.Cut(args[0], "=") // what follows might be a secret
+		return usageErrorf("unknown command %q: start with serve, run, status or help", name)
+	}
+	return nil
+}
+
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "(unknown)"
+	}
+	return cmp.Or(info.Main.Version, "(devel)")
+}
