@@ -39,7 +39,7 @@ func (v *voter) status() status {
 
 func (v *voter) becomeBlank() {
 	v.id, v.replica = newID(v.Rand, v.seat), nil
-	v.raftAt, v.openAt = never, never
+	v.raftAt, v.openAt, v.campaigns = never, never, 0
 	v.dismissCallers()
 	v.beginEra()
 }

@@ -10,7 +10,6 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/godmutex/go-dmutex/internal/storecall"
-	"github.com/godmutex/go-dmutex/internal/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -49,6 +48,26 @@ func TestFirstLeaseOutlastsItsLeader(t *testing.T) {
 	require.Less(t, w.now, lease+20*roundTrip)
 }
 
+func TestVotersThatCampaignAtOnceDoNotSplitTheVote(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	w.stop(0)
+	w.drop(func(*packet, *message) bool { return true })
+	w.await(lease/5, "both to miss the leader", func() bool { return !w.members[1].Voting() && !w.members[2].Voting() })
+	w.route = nil
+	for _, m := range w.members[1:] {
+		m.voter.raftAt = w.clock(m)
+		w.finish(m)
+	}
+	w.await(3*roundTrip, "a leader", func() bool { return w.leader() == 1 })
+}
+
+func TestElectionSucceedsOnASlowNetwork(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	w.route = func(*packet) []time.Duration { return []time.Duration{lease / 25} }
+	w.stop(0)
+	require.NoError(t, w.call(1, storecall.Call{Timeout: 2 * lease}).Err)
+}
+
 func TestRestartedVoterIsBackInAFewRoundTrips(t *testing.T) {
 	w := openWorld(t, 3, 1)
 	w.mustSwap(3, "key", 0, []byte("value"))
@@ -77,7 +96,7 @@ func TestLostSnapshotIsSentAgain(t *testing.T) {
 }
 
 func TestRollingRestartKeepsTheGroup(t *testing.T) {
-	for seed := range testflag.Size[uint64](24, 1000) {
+	for seed := range effort[uint64](8, 24, 1000) {
 		voters := 3 + int(seed%3)
 		w := newWorld(t, seed, voters, 1)
 		w.startAll()

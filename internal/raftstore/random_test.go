@@ -4,9 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/internal/storecall"
-	"github.com/godmutex/go-dmutex/internal/testflag"
 )
 
 // lossy returns a route that loses and reorders.
@@ -71,8 +68,8 @@ func (w *world) renew(i int) *renewals {
 }
 
 func TestRenewalsOutliveTheLeaderUnderLoss(t *testing.T) {
-	var longest float64
-	for seed := range testflag.Size[uint64](60, 3000) {
+	var gaps []float64
+	for seed := range effort[uint64](6, 60, 3000) {
 		voters := 3 + 2*int(seed%2)
 		w := newWorld(t, seed, voters, 1)
 		w.lease = []time.Duration{100 * time.Millisecond, lease, time.Hour}[seed%3]
@@ -86,9 +83,11 @@ func TestRenewalsOutliveTheLeaderUnderLoss(t *testing.T) {
 		w.run(w.lease)
 		gap := float64(max(r.longest, w.now-r.lastAt)) / float64(w.lease)
 		require.Less(t, gap, 0.8, "seed %d", seed)
-		longest = max(longest, gap)
+		gaps = append(gaps, gap)
 	}
-	t.Logf("a lease went unrenewed for at most %.2f Lease", longest)
+	slices.Sort(gaps)
+	n := len(gaps)
+	t.Logf("Leases without a renewal: median %.2f, 99th percentile %.2f, worst %.2f", gaps[n/2], gaps[n*99/100], gaps[n-1])
 }
 
 // A step is one call of a random run, with its outcome.
@@ -98,6 +97,7 @@ type step struct {
 	result     storecall.Result
 	begin, end time.Duration
 	group      uint64 // the only one in which it may have taken effect
+	token      uint64
 	done       bool
 }
 
@@ -109,8 +109,7 @@ var randomKeys = [...]string{"x", "y"}
 
 type values [len(randomKeys)]string
 
-// storeModel is store.Store over values, which stand for their versions. A swap of unknown outcome may happen at any
-// later time, or never.
+// storeModel is store.Store over values, which stand for their versions.
 var storeModel = porcupine.Model{
 	Init: func() any { return values{} },
 	Step: func(state, input, _ any) (bool, any) {
@@ -134,15 +133,17 @@ var storeModel = porcupine.Model{
 // A randomRun is a world under random calls and faults.
 type randomRun struct {
 	*world
-	steps  []*step
-	healed bool
-	cut    map[[2]int]time.Duration // links that are down, and until when
-	digest [sha256.Size]byte        // of every packet
+	steps     []*step
+	healed    bool
+	cut       map[[2]int]time.Duration // links that are down, and until when
+	appliedAt map[uint64]time.Duration // when a replica first applied each swap, by token
+	digest    [sha256.Size]byte        // of every packet
 }
 
 func runRandomly(t *testing.T, seed uint64) *randomRun {
 	w := newWorld(t, seed, []int{1, 2, 3, 3, 3, 4, 5, 5}[seed%8], 2)
-	r := &randomRun{world: w, cut: make(map[[2]int]time.Duration)}
+	r := &randomRun{world: w, cut: make(map[[2]int]time.Duration), appliedAt: make(map[uint64]time.Duration)}
+	w.afterEvent = r.noteReceipts
 	loss, stragglers := w.random.Float64()*0.1, w.random.Float64()*0.05
 	maxDelay := 1 + w.upTo(lease/50)
 	w.route = func(p *packet) (delays []time.Duration) {
@@ -178,6 +179,18 @@ func runRandomly(t *testing.T, seed uint64) *randomRun {
 	}
 	require.Zero(t, w.counters().Panics, "seed %d", seed)
 	return r
+}
+
+func (r *randomRun) noteReceipts(m *member) {
+	if m.voter == nil || m.voter.replica == nil {
+		return
+	}
+	for _, receipt := range slices.Backward(m.voter.replica.state.receipts) {
+		if _, known := r.appliedAt[receipt.token]; known {
+			return
+		}
+		r.appliedAt[receipt.token] = r.now
+	}
 }
 
 func (r *randomRun) injectFault() {
@@ -252,6 +265,9 @@ func (r *randomRun) keepCalling(i int) {
 				known[key] = store.Record{Version: result.Version, Value: s.call.Value}
 			}
 		})
+		if !s.done {
+			s.token = m.client.calls[len(m.client.calls)-1].token
+		}
 	}
 	next()
 }
@@ -283,13 +299,16 @@ func (r *randomRun) check() error {
 		spans[s.group] = span{min(served.firstReply, s.end), max(served.lastRequest, s.begin)}
 	}
 	for _, s := range r.steps {
-		end := int64(math.MaxInt64)
-		if s.certain() {
-			end = int64(s.end)
-		} else if s.call.IsList() {
-			continue
+		// A swap of unknown outcome may happen at any later time, or never, and searching through all of that takes
+		// exponential time. The replicas tell which. A wrong hint could fail a good history, but not pass a bad one.
+		end, happened := s.end, true
+		if !s.certain() {
+			end, happened = r.appliedAt[s.token]
 		}
-		histories[s.group] = append(histories[s.group], porcupine.Operation{Input: s, Call: int64(s.begin), Return: end})
+		if happened {
+			op := porcupine.Operation{Input: s, Call: int64(s.begin), Return: int64(end)}
+			histories[s.group] = append(histories[s.group], op)
+		}
 	}
 	for group, a := range spans {
 		for other, b := range spans {
@@ -298,35 +317,17 @@ func (r *randomRun) check() error {
 				return fmt.Errorf("two groups served within %v of each other", gap)
 			}
 		}
-		if !porcupine.CheckOperations(storeModel, withoutIdleSwaps(histories[group], versions)) {
+		if !porcupine.CheckOperations(storeModel, histories[group]) {
 			return errors.New("a group's history is not linearizable")
 		}
 	}
 	return nil
 }
 
-// withoutIdleSwaps keeps the search small. Among the swaps of unknown outcome whose value nobody saw, those from one old
-// value differ only in whether they delete and when they began, so the earliest stands for the rest.
-func withoutIdleSwaps(history []porcupine.Operation, seen map[string]int64) []porcupine.Operation {
-	alike := make(map[string]int)
-	return slices.DeleteFunc(history, func(op porcupine.Operation) bool {
-		s := op.Input.(*step)
-		if _, wasSeen := seen[string(s.call.Value)]; s.certain() || wasSeen {
-			return false
-		}
-		if s.old == "" && s.call.Value == nil {
-			return true // deleting nothing changes nothing
-		}
-		sort := strings.Join([]string{s.call.Key, s.old, fmt.Sprint(s.call.Value == nil)}, " ")
-		alike[sort]++
-		return alike[sort] > 1 && s.old != ""
-	})
-}
-
 func TestRandomFaultsKeepTheStoreLinearizableAndGroupsALeaseApart(t *testing.T) {
 	var total Counters
 	var succeeded, conflicted, replaced int
-	for seed := range testflag.Size[uint64](24, 1000) {
+	for seed := range effort[uint64](8, 24, 1000) {
 		r := runRandomly(t, seed)
 		require.NoError(t, r.check(), "seed %d", seed)
 		c := r.counters()

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/godmutex/go-dmutex/internal/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -144,9 +143,9 @@ func TestIdleMemoryIsFlat(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
-	before := heapAfter(5 * time.Minute)
+	before := heapAfter(2 * time.Minute)
 	// The logs swing between one tail and two. A leak of 20 bytes a swap in each replica would exceed this.
-	require.Less(t, heapAfter(testflag.Size(time.Hour, 24*time.Hour))-before, float64(256<<10))
+	require.Less(t, heapAfter(effort(time.Minute, time.Hour, 24*time.Hour))-before, float64(256<<10))
 	require.True(t, w.allVoting())
 }
 

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/godmutex/go-dmutex/internal/storecall"
-	"github.com/godmutex/go-dmutex/internal/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -163,7 +162,7 @@ func randomScript(seed byte) []byte {
 
 func TestSenselessMessagesCostAtMostAReplica(t *testing.T) {
 	var panics uint64
-	for seed := range testflag.Size[byte](50, 255) {
+	for seed := range effort[byte](15, 50, 255) {
 		panics += babble(t, randomScript(seed)).Panics
 	}
 	require.Positive(t, panics, "the messages never got far enough")

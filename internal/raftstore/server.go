@@ -91,15 +91,14 @@ func (v *voter) expireParked() {
 	}
 }
 
+// serveParked goes newest first: of a member's attempts at one renewal, the latest buys it the longest lease.
 func (v *voter) serveParked() {
 	parked := v.parked
 	v.parked, v.parkedSize = nil, 0
-	latest := make(map[uint64]int, len(parked))
-	for i, p := range parked {
-		latest[p.token] = i
-	}
-	for i, p := range parked {
-		if latest[p.token] == i && v.canServe() {
+	served := make(map[uint64]bool, len(parked))
+	for _, p := range slices.Backward(parked) {
+		if !served[p.token] && v.canServe() {
+			served[p.token] = true
 			v.serve(p.from, &p.request)
 		}
 	}

@@ -1,6 +1,7 @@
 package raftstore
 
 import (
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
+
+const hastyCampaigns = 4
 
 // A voter fills one seat, with one replica after another. Between two it is blank. This file drives the replica;
 // founding.go decides when one begins and ends, server.go serves clients, and retire.go stops.
@@ -21,7 +24,9 @@ type voter struct {
 
 	// raftAt is the leader's next heartbeat, the end of a follower's patience, or else the next campaign. Only a leader
 	// is ticked: Raft's own election timer draws from a random source that cannot be seeded.
-	raftAt time.Duration
+	raftAt     time.Duration
+	yieldUntil time.Duration // see yields
+	campaigns  int           // since it last had a leader
 
 	openAt                       time.Duration // a Lease after the replica began; never once that has passed
 	proposedOpen, proposedSettle bool          // in this era
@@ -41,7 +46,7 @@ type peer struct {
 func newVoter(h *host) *voter {
 	v := &voter{host: h, peers: make([]peer, len(h.Voters)), scratch: wire.NewWriter()}
 	v.swaps, v.clients = make(map[uint64]caller), make(map[string]time.Duration)
-	v.giveUpAt = never
+	v.giveUpAt, v.yieldUntil = never, h.now
 	v.becomeBlank()
 	return v
 }
@@ -85,13 +90,22 @@ func (v *voter) tickRaft() {
 }
 
 func (v *voter) campaign() {
+	v.campaigns++
 	v.deferCampaign()
 	if !v.stopping {
 		v.drive(func(raw *raft.RawNode) { _ = raw.Campaign() })
 	}
 }
 
-func (v *voter) deferCampaign() { v.raftAt = v.now + v.electionTimeout()/2 + v.jitter() }
+// deferCampaign allows little time at first, when a lost vote is the likely trouble and leases are running out, and more
+// later, in case the network is slow.
+func (v *voter) deferCampaign() {
+	pause := v.electionTimeout()/2 + v.jitter()
+	if v.campaigns <= hastyCampaigns {
+		pause /= 2
+	}
+	v.raftAt = v.now + pause
+}
 
 func (v *voter) jitter() time.Duration {
 	return time.Duration(v.Rand.Int64N(int64(v.electionTimeout())))
@@ -113,6 +127,9 @@ func (v *voter) handleRaft(seat int, group uint64, m *pb.Message) error {
 	}
 	v.see(m.GetFrom())
 	v.peers[seat].heardAt = v.now
+	if v.yields(m) {
+		return nil
+	}
 	// Step fails only on a response from outside the roster, which is late and not wrong.
 	if !v.drive(func(raw *raft.RawNode) { _ = raw.Step(m) }) {
 		return nil
@@ -122,9 +139,21 @@ func (v *voter) handleRaft(seat int, group uint64, m *pb.Message) error {
 		if r.leader == m.GetFrom() && r.term == m.GetTerm() {
 			v.raftAt = v.now + v.electionTimeout()
 		}
+	case pb.MsgPreVote:
+		if seat < v.seat && slices.ContainsFunc(r.output.messages, grantsPreVote) {
+			v.yieldUntil = v.now + v.electionTimeout()/4
+		}
 	}
 	return nil
 }
+
+// yields breaks a tie. Two voters that campaign at once grant each other's pre-votes and then split the vote, so one
+// that has just encouraged a lower seat does not hear its own encouragement. Only at first: the other may be deaf.
+func (v *voter) yields(m *pb.Message) bool {
+	return grantsPreVote(m) && v.campaigns <= hastyCampaigns && v.now < v.yieldUntil
+}
+
+func grantsPreVote(m *pb.Message) bool { return m.GetType() == pb.MsgPreVoteResp && !m.GetReject() }
 
 // drive runs the replica and acts on its output. It returns false if that cost the replica its life.
 func (v *voter) drive(action func(*raft.RawNode)) bool {
@@ -169,6 +198,7 @@ func (v *voter) drive(action func(*raft.RawNode)) bool {
 
 func (v *voter) leaderChanged() {
 	v.dismissCallers()
+	v.campaigns = 0
 	switch {
 	case !v.hasLeader():
 		v.deferCampaign()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -22,6 +23,14 @@ const (
 	roundTrip = 2 * latency
 	maxBody   = 1<<20 - 64
 )
+
+// effort picks the size of a test: under -short, as usual, or under -long.
+func effort[T any](short, usual, long T) T {
+	if testing.Short() {
+		return short
+	}
+	return testflag.Size(usual, long)
+}
 
 // A world runs members on simulated time. The voters come first.
 type world struct {
@@ -37,6 +46,8 @@ type world struct {
 
 	// route returns the delay of each copy of a packet. By default there is one copy, after latency.
 	route func(p *packet) []time.Duration
+	// afterEvent, if set, sees each member that has handled an event.
+	afterEvent func(*member)
 	// hostile allows a node to refuse a packet.
 	hostile bool
 }
@@ -204,6 +215,9 @@ func (w *world) whenAwake(m *member, do func()) {
 
 // finish hands out m's results and sets its timer.
 func (w *world) finish(m *member) {
+	if w.afterEvent != nil {
+		w.afterEvent(m)
+	}
 	for len(m.results) > 0 {
 		result := m.results[0]
 		m.results = m.results[1:]
