@@ -7,7 +7,7 @@ import "maps"
 const MaxBytes = 1024
 
 // smallTable is the size below which a table is not worth rebuilding.
-const smallTable = 1024
+const smallTable = 128
 
 // A Table maps names to values. Unlike a map it gives memory back as it empties, and it cannot be ranged over, so
 // map order never decides an output. The zero value is ready.

@@ -18,3 +18,10 @@ func Size[T any](usual, full T) T {
 	}
 	return usual
 }
+
+// SeedRapid makes the property tests of package rapid the same in every run, unless -rapid.seed picks another.
+func SeedRapid() {
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		_ = seed.Set("1") // it takes any number
+	}
+}

@@ -1,7 +1,6 @@
 package maekawa
 
 import (
-	"flag"
 	"math"
 	"slices"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/godmutex/go-dmutex/internal/algorithm"
+	"github.com/godmutex/go-dmutex/internal/testflag"
 )
 
 const mostMembers = 1024
@@ -63,9 +63,7 @@ func TestVotingSetsAreNearTheSquareRoot(t *testing.T) {
 }
 
 func TestEachVoterHasOneSeatAndNobodyElseHasAny(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		require.NoError(t, flag.Set("rapid.seed", "1"))
-	}
+	testflag.SeedRapid()
 	rapid.Check(t, func(t *rapid.T) {
 		members := rapid.IntRange(1, mostMembers).Draw(t, "members")
 		requester := algorithm.Member(rapid.IntRange(0, members-1).Draw(t, "requester"))

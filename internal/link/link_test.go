@@ -1,0 +1,182 @@
+package link
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// A pair is two ends, and the packets between them.
+type pair struct {
+	now      time.Duration
+	ends     [2]*end
+	inFlight []flight
+}
+
+type flight struct {
+	to      int
+	encoded []byte
+}
+
+type end struct {
+	*Link
+	pair            *pair
+	self            int
+	sent, delivered []string
+	packets         int
+}
+
+func newPair() *pair {
+	p := new(pair)
+	for i := range p.ends {
+		p.ends[i] = &end{pair: p, self: i}
+		p.ends[i].Link = New(p.ends[i], 2, 100*time.Millisecond)
+	}
+	return p
+}
+
+func (e *end) Transmit(to int, packet Packet) {
+	w := wire.NewWriter()
+	packet.Encode(w)
+	e.packets++
+	e.pair.inFlight = append(e.pair.inFlight, flight{to: to, encoded: w.Record()})
+}
+
+func (e *end) Deliver(_ int, message []byte) { e.delivered = append(e.delivered, string(message)) }
+func (e *end) Resent(int, time.Duration)     {}
+
+func (e *end) say(size int) {
+	message := fmt.Appendf(bytes.Repeat([]byte{'.'}, size), "%d", len(e.sent))
+	e.sent = append(e.sent, string(message))
+	e.Send(1-e.self, message)
+}
+
+func (p *pair) arrive(t require.TestingT, f flight) {
+	require.NoError(t, p.ends[f.to].Receive(p.now, 1-f.to, DecodePacket(wire.NewReader(f.encoded))))
+}
+
+func (p *pair) pass(d time.Duration) {
+	p.now += d
+	for _, e := range p.ends {
+		e.Flush(p.now)
+		if e.Deadline() <= p.now {
+			e.Tick(p.now)
+		}
+	}
+}
+
+// run lets a millisecond pass at a time, on a network that loses nothing.
+func (p *pair) run(t require.TestingT, d time.Duration) {
+	for until := p.now + d; p.now < until; p.pass(time.Millisecond) {
+		flights := p.inFlight
+		p.inFlight = nil
+		for _, f := range flights {
+			p.arrive(t, f)
+		}
+	}
+}
+
+func TestMessagesArriveInOrderAndOnceWhateverTheNetworkDoes(t *testing.T) {
+	testflag.SeedRapid()
+	rapid.Check(t, func(t *rapid.T) {
+		p := newPair()
+		anyEnd := func(t *rapid.T) *end { return rapid.SampledFrom(p.ends[:]).Draw(t, "end") }
+		take := func(t *rapid.T) flight {
+			if len(p.inFlight) == 0 {
+				t.Skip("no packet is in flight")
+			}
+			at := rapid.IntRange(0, len(p.inFlight)-1).Draw(t, "packet")
+			f := p.inFlight[at]
+			p.inFlight = slices.Delete(p.inFlight, at, at+1)
+			return f
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"send": func(t *rapid.T) { anyEnd(t).say(rapid.IntRange(0, 40).Draw(t, "size")) },
+			"burst": func(t *rapid.T) {
+				e := anyEnd(t)
+				for range rapid.IntRange(1, 40).Draw(t, "count") {
+					e.say(9000)
+				}
+			},
+			"flush":   func(t *rapid.T) { anyEnd(t).Flush(p.now) },
+			"wait":    func(t *rapid.T) { p.pass(time.Duration(rapid.IntRange(1, 30).Draw(t, "ms")) * time.Millisecond) },
+			"deliver": func(t *rapid.T) { p.arrive(t, take(t)) },
+			"drop":    func(t *rapid.T) { take(t) },
+			"repeat": func(t *rapid.T) {
+				f := take(t)
+				p.arrive(t, f)
+				p.inFlight = append(p.inFlight, f)
+			},
+			"": func(t *rapid.T) {
+				for i, e := range p.ends {
+					sent := p.ends[1-i].sent
+					require.True(t, slices.Equal(sent[:min(len(sent), len(e.delivered))], e.delivered))
+				}
+			},
+		})
+
+		p.run(t, time.Second)
+		for i, e := range p.ends {
+			require.True(t, slices.Equal(p.ends[1-i].sent, e.delivered))
+			require.Equal(t, never, e.Deadline(), "a link at rest needs no timer")
+			require.False(t, e.Congested())
+		}
+	})
+}
+
+func TestAcknowledgementsRideOnReplies(t *testing.T) {
+	p := newPair()
+	for i := range 100 {
+		p.ends[i%2].say(10)
+		p.ends[i%2].Flush(p.now)
+		p.run(t, time.Millisecond)
+	}
+	p.run(t, time.Second)
+	require.Equal(t, 101, p.ends[0].packets+p.ends[1].packets)
+}
+
+func TestASilentPeerCongestsTheLinkAndIsTriedAtABoundedRate(t *testing.T) {
+	p := newPair()
+	sender := p.ends[0]
+	for !sender.Congested() {
+		sender.say(1000)
+	}
+	sender.Flush(p.now)
+	window := sender.packets
+	require.Less(t, window*maxPacketBytes, congestedBytes)
+	for range 1000 {
+		p.inFlight = nil
+		p.pass(time.Millisecond)
+	}
+	require.Equal(t, time.Second, sender.Silence(p.now, 1))
+	require.LessOrEqual(t, sender.packets, 15*window)
+
+	p.run(t, time.Second)
+	require.False(t, sender.Congested())
+	require.Zero(t, sender.Silence(p.now, 1))
+	require.Len(t, p.ends[1].delivered, len(sender.sent))
+}
+
+func FuzzReceive(f *testing.F) {
+	f.Add([]byte("\x00\x00\xc4\x04\xc4\x02hi\x03\x09\xc4\x02\xc4\x00"))
+	f.Fuzz(func(t *testing.T, packets []byte) {
+		p := newPair()
+		e := p.ends[0]
+		e.say(10)
+		for r := wire.NewReader(packets); r.More(); p.pass(time.Millisecond) {
+			if packet := DecodePacket(r); r.Err() == nil {
+				_ = e.Receive(p.now, 1, packet)
+			}
+		}
+		require.LessOrEqual(t, len(e.peer(1).in.early), maxEarlyPackets)
+		require.LessOrEqual(t, e.peer(1).out.acknowledged, e.peer(1).out.sent)
+	})
+}
