@@ -18,7 +18,7 @@ type Option func(*options)
 
 type options engine.Options
 
-// Shared asks for a read lock, which excludes only writers. A reader that comes after a waiting writer waits for it.
+// Shared asks for a read lock, which excludes only writers. See RWMutex for how the two take turns.
 func Shared() Option { return func(o *options) { o.Shared = true } }
 
 // Also takes further names with the first, up to 1,024 in all: all or none, with one token that fences each.

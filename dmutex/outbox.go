@@ -4,7 +4,7 @@ import "github.com/godmutex/go-dmutex/transport"
 
 const (
 	maxOutboxBytes  = 64 << 20 // past this packets are lost, as on any network; it takes a Send that blocks
-	keptOutboxBytes = 256 << 10
+	keptOutboxBytes = 64 << 10
 )
 
 // An outbox holds packets from the event that made them until they are sent.

@@ -9,8 +9,10 @@ import (
 )
 
 // An RWMutex is a handle on a named lock, to be used as a sync.RWMutex is: any number of readers in the whole group,
-// or one writer. A reader that comes after a waiting writer waits for it, so a goroutine must not take a second read
-// lock while it has one. A Mutex of the same name is a writer.
+// or one writer. A Mutex of the same name is a writer.
+//
+// No writer starves. A waiting writer stops new readers on its own node at once, and on the others as soon as its own
+// node's readers have left. So a goroutine must not take a second read lock while it has one.
 type RWMutex struct {
 	writer Mutex
 
@@ -56,7 +58,7 @@ func (rw *RWMutex) RLockContext(ctx context.Context) error {
 	return err
 }
 
-// TryRLock is TryLock for a reader. It fails if a writer has the lock, or waits behind its readers.
+// TryRLock is TryLock for a reader. It fails if a writer has the lock, or has stopped new readers.
 func (rw *RWMutex) TryRLock() bool { return rw.addReader(rw.writer.try(true)) }
 
 // RUnlock releases one read lock that was taken through this handle. It panics if there is none.
