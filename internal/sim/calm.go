@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
+)
+
+// beCalm says that no fault strikes or lingers from now on, but for members that join, leave or die.
+func (j *judge) beCalm() {
+	j.world.logf("the calm begins")
+	j.calmSince = j.world.now
+	j.disturb(0)
+}
+
+func (j *judge) calm() bool { return j.calmSince != never }
+
+// disturb says that requests may be held up for d, and then for a hand-over.
+func (j *judge) disturb(d time.Duration) { j.steadyAt = max(j.steadyAt, j.world.now+d+4*j.reach()) }
+
+// reach is how long it takes at most until all whom it concerns know of a request.
+func (j *judge) reach() time.Duration {
+	w, hops := j.world, 3
+	if w.Algorithm == engine.TokenRing {
+		hops = 3 * len(w.machines)
+	}
+	return time.Duration(hops+len(w.machines)) * (w.latency + w.jitter + w.flushDelay)
+}
+
+// A tally counts one kind of use of a name, and remembers when the last ended.
+type tally struct {
+	count   int
+	endedAt time.Duration
+}
+
+func (t *tally) add(n int, at time.Duration) {
+	if t.count += n; n < 0 {
+		t.endedAt = max(t.endedAt, at)
+	}
+}
+
+func (t *tally) seenSince(at time.Duration) bool { return t.count > 0 || t.endedAt >= at }
+
+func (l *ledger) users(r *request) *tally {
+	if r.Shared {
+		return &l.readers
+	}
+	return &l.writers
+}
+
+// countWaiter counts a request that is prepared to wait. If it is for several names, it may have some of them already.
+func (l *ledger) countWaiter(r *request, n int, now time.Duration) {
+	if !r.isTry() && len(r.names) > 1 {
+		l.users(r).add(n, now)
+	}
+	if !r.isTry() && !r.Shared {
+		l.waitingWriters.add(n, now)
+	}
+}
+
+func (j *judge) endUse(l *ledger, r *request) {
+	switch now := j.world.now; {
+	case r.waiting():
+		l.countWaiter(r, -1, now)
+	case r.held():
+		l.users(r).add(-1, max(now, r.answeredAt+atMost(r.MinHold)))
+	}
+}
+
+// inUseSince reports whether anything but r itself has given r a reason to fail on this name since the given time.
+func (l *ledger) inUseSince(r *request, at time.Duration) bool {
+	others := *l
+	others.countWaiter(r, -1, 0)
+	return l.keptOut(r) || others.writers.seenSince(at) ||
+		others.readers.seenSince(at) && (!r.Shared || others.waitingWriters.seenSince(at))
+}
+
+// keptOut reports whether r's member has a lost hold of the name that is not released.
+func (l *ledger) keptOut(r *request) bool {
+	return slices.ContainsFunc(l.live, func(q *request) bool { return q.process == r.process && q.state == engine.Lost })
+}
+
+// checkAnswer checks that a refusal has its reason, and that a try does not wait for a holder.
+func (j *judge) checkAnswer(r *request, answer engine.State) {
+	w, triedAt := j.world, r.askedAt+atLeast(r.MaxWait)
+	inUse := func(name string) bool { return j.locks[name].inUseSince(r, triedAt) }
+	switch refused := answer == engine.Busy || answer == engine.NoLease; {
+	case answer == engine.Closed && !r.process.closing, refused && (!r.Limited || w.now < triedAt):
+		w.failf("Liveness: %v is %s", r, stateNames[answer])
+	case r.askedAt < j.calmSince:
+	case answer == engine.Busy && !slices.ContainsFunc(r.names, inUse):
+		w.failf("Try: %v is busy, though nobody has used the lock meanwhile", r)
+	case r.Limited && r.askedAt > j.steadyAt && w.now > r.askedAt+atMost(r.MaxWait)+time.Duration(4*len(r.names))*j.reach():
+		w.failf("Try: %v is answered only after %v", r, w.now-r.askedAt)
+	}
+}
+
+// noteFirstInLine finds the request, if any, for which a member must now be asking the others.
+func (j *judge) noteFirstInLine(l *ledger, p *process) {
+	at := slices.IndexFunc(l.live, func(q *request) bool { return q.process == p })
+	if at < 0 || l.live[at].firstInLineAt != never || len(l.live[at].names) > 1 {
+		return
+	}
+	first := l.live[at]
+	first.firstInLineAt = j.world.now
+	for _, h := range l.holds {
+		if h.process == p {
+			first.firstInLineAt = max(first.firstInLineAt, h.answeredAt+atMost(h.MinHold))
+		}
+	}
+}
+
+// checkOrder checks that r does not pass a waiter that was known everywhere before r's member asked. Arrival and
+// timestamp order allow no such thing. The ring allows it to each member once, as the token goes by. So does Maekawa,
+// where a member learns of the waiter's stamp only from the voter that they share.
+func (j *judge) checkOrder(l *ledger, r *request) {
+	w := j.world
+	for _, q := range l.live {
+		if !j.calm() || q.process == r.process || !q.waiting() || !q.conflicts(r) ||
+			max(q.firstInLineAt, j.steadyAt) >= l.askingSince[r.process]-j.reach() {
+			continue
+		}
+		at, again := q.overtakenAt[r.process]
+		strict := w.Algorithm == engine.Centralized || w.Algorithm == engine.RicartAgrawala
+		if strict || again && at > j.steadyAt && w.now > at+j.reach() {
+			w.failf("Ordering: %v passes %v, which has been first in line since %v", r, q, q.firstInLineAt)
+		}
+		if q.overtakenAt == nil {
+			q.overtakenAt = map[*process]time.Duration{}
+		}
+		if at <= j.steadyAt {
+			q.overtakenAt[r.process] = w.now
+		}
+	}
+}
+
+// checkProgress checks that no name has stood unused for two leases while a member that has joined waited for it.
+func (j *judge) checkProgress() {
+	since := j.world.now - 2*j.world.Lease
+	for _, name := range j.names {
+		l := j.locks[name]
+		if since <= j.calmSince || l.writers.seenSince(since) || l.readers.seenSince(since) {
+			continue
+		}
+		for _, q := range l.live {
+			if q.waiting() && q.firstInLineAt < since && q.process.member.Joined() {
+				j.world.failf("Liveness: %v has waited for two leases while nobody had the lock", q)
+			}
+		}
+	}
+}
+
+// unfinished returns the requests of live processes that are not over.
+func (j *judge) unfinished() (requests []*request) {
+	for _, name := range j.names {
+		requests = append(requests, j.locks[name].live...)
+	}
+	return requests
+}

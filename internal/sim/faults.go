@@ -1,0 +1,189 @@
+package sim
+
+import (
+	"slices"
+	"time"
+)
+
+// A fault strikes once. Most end by themselves, and the rest when the world is healed.
+type fault func(*trial)
+
+var (
+	commonFaults = []fault{
+		(*trial).crashOne, (*trial).crashSeveral, (*trial).leave, (*trial).pauseOne, (*trial).expireOne,
+		(*trial).spoilWeather, (*trial).cutLink, (*trial).isolateOne, (*trial).partition, (*trial).ageTokens,
+	}
+	storeFaults = []fault{(*trial).slowStore, (*trial).breakCalls, (*trial).loseStore}
+
+	// A lease needs one clock that keeps running, so no trial has both of these.
+	clockFaults = []fault{(*trial).suspendOne, (*trial).stepWallClock}
+)
+
+// victim returns a machine, more often than not one where a lock is held. A hold that ends before the fault has had
+// its effect tests little, so as a rule that one goes on.
+func (t *trial) victim() *machine {
+	holders := slices.DeleteFunc(t.live(), func(p *process) bool { return !t.judge.hasHolds(p) })
+	if len(holders) == 0 || t.chance(0.3) {
+		return pick(t.rand, t.machines...)
+	}
+	p := pick(t.rand, holders...)
+	if t.chance(0.7) {
+		pick(t.rand, t.judge.holdsOf(p)...).keepUntil = t.now + t.upTo(3*t.Lease)
+	}
+	return p.machine
+}
+
+// span returns how long a fault lasts: a moment, about as long as a lease is trusted, or longer.
+func (t *trial) span() time.Duration {
+	return pick(t.rand, t.upTo(t.Lease/4), t.leases(0.4)+t.upTo(t.leases(0.8)), t.upTo(3*t.Lease))
+}
+
+func (t *trial) revive(m *machine) {
+	if m.process == nil || m.process.dead {
+		t.load.serve(t.start(m))
+	}
+}
+
+func (t *trial) crash(m *machine) {
+	if p := m.process; p != nil && !p.dead {
+		p.crash()
+		t.after(t.span(), func() { t.revive(m) })
+	}
+}
+
+func (t *trial) crashOne() { t.crash(t.victim()) }
+
+func (t *trial) crashSeveral() {
+	share, spread := pick(t.rand, 0.5, 1), pick(t.rand, 0, 20*t.latency, t.Lease/4)
+	for _, m := range t.machines {
+		if t.chance(share) {
+			t.during(t.upTo(spread), func() { t.crash(m) })
+		}
+	}
+}
+
+// during runs f after d, unless the faults have ended by then.
+func (t *trial) during(d time.Duration, f func()) {
+	t.after(d, func() {
+		if !t.healed {
+			f()
+		}
+	})
+}
+
+// running returns a victim's process, if it runs.
+func (t *trial) running() (*process, bool) {
+	p := t.victim().process
+	return p, p != nil && !p.dead && !p.paused && !p.closing
+}
+
+func (t *trial) leave() {
+	if p, ok := t.running(); ok {
+		p.shutDown(t.Lease)
+		t.after(t.span(), func() { t.revive(p.machine) })
+	}
+}
+
+func (t *trial) pauseOne() {
+	if p, ok := t.running(); ok {
+		p.pause()
+		t.after(t.span(), p.wake)
+	}
+}
+
+func (t *trial) suspendOne() {
+	if p, ok := t.running(); ok {
+		p.suspend()
+		t.after(t.span(), p.wake)
+	}
+}
+
+func (t *trial) expireOne() {
+	if p, ok := t.running(); ok {
+		p.expire()
+	}
+}
+
+// stepWallClock sets a wall clock to a new error. An embedded store may start afresh at any time, and then tokens need
+// clocks that agree within half a lease.
+func (t *trial) stepWallClock() {
+	m, limit := t.victim(), t.Lease/4
+	if t.voters == 0 {
+		limit = pick(t.rand, t.Lease, 1000*time.Hour)
+	}
+	m.wallOffset = t.upTo(2*limit) - limit
+	t.logf("the wall clock of %s is now off by %v", m.addr, m.wallOffset)
+}
+
+func (t *trial) spoilWeather() {
+	t.network.weather = weather{
+		loss: pick(t.rand, 0, 0.02, 0.1, 0.4), repeat: pick(t.rand, 0, 0.05, 0.3), delay: pick(t.rand, 0, 0.05, 0.3, 1),
+		maxDelay: pick(t.rand, t.Lease/100, t.Lease/10, t.Lease/2, 2*t.Lease),
+	}
+	t.logf("the weather is %+v", t.network.weather)
+	t.after(2*t.span(), func() { t.network.weather = weather{} })
+}
+
+// cutAll cuts from one set of machines to another, as a rule in both directions, for a while.
+func (t *trial) cutAll(from, to []*machine) {
+	ways, span := pick(t.rand, "both", "both", "out", "in"), t.span()+t.span()
+	cut := func(a, b *machine) {
+		t.network.cut(a, b)
+		t.after(span, func() {
+			t.logf("%s > %s is mended", a.addr, b.addr)
+			delete(t.network.cuts, [2]*machine{a, b})
+		})
+	}
+	for _, a := range from {
+		for _, b := range to {
+			if a != b && ways != "in" {
+				cut(a, b)
+			}
+			if a != b && ways != "out" {
+				cut(b, a)
+			}
+		}
+	}
+}
+
+func (t *trial) cutLink() {
+	t.cutAll([]*machine{t.victim()}, []*machine{pick(t.rand, t.machines...)})
+}
+
+func (t *trial) isolateOne() { t.cutAll([]*machine{t.victim()}, t.machines) }
+
+func (t *trial) partition() {
+	var sides [2][]*machine
+	for _, m := range t.machines {
+		side := t.rand.IntN(2)
+		sides[side] = append(sides[side], m)
+	}
+	t.cutAll(sides[0], sides[1])
+}
+
+// ageTokens brings a view close to where it must ask for another, or to where it has no token left.
+func (t *trial) ageTokens() {
+	t.network.advanceTime(pick[uint64](t.rand, 1<<25, 1<<26) - t.rand.Uint64N(40))
+}
+
+func (t *trial) slowStore() {
+	t.store.slow, t.store.maxDelay = pick(t.rand, 0.1, 0.5, 1), t.leases(pick(t.rand, 0.1, 0.3, 0.5, 1))
+	t.logf("the store's moods are %+v", t.store.moods)
+	t.after(2*t.span(), func() { t.store.slow = 0 })
+}
+
+func (t *trial) breakCalls() {
+	t.store.broken = pick(t.rand, 0.1, 0.4, 0.8)
+	t.logf("the store's moods are %+v", t.store.moods)
+	t.after(2*t.span(), func() { t.store.broken = 0 })
+}
+
+func (t *trial) loseStore() {
+	machines := pick(t.rand, t.machines, []*machine{t.victim()}, []*machine{t.victim()})
+	t.store.fail(pick(t.rand, refusing, hanging), machines...)
+	t.after(t.span(), func() {
+		for _, m := range machines {
+			delete(t.store.outages, m)
+		}
+	})
+}

@@ -1,0 +1,207 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
+)
+
+// The judge sees every request, answer, loss and release, and ends the run at the first broken promise. This file has
+// the promises that hold whatever happens, and calm.go those that hold while the store works and members can talk.
+type judge struct {
+	world *world
+	locks map[string]*ledger
+	names []string // the keys of locks, in order of first use
+
+	calmSince time.Duration // never while faults may strike or linger
+	steadyAt  time.Duration // the end of the latest death or change of view
+	grants    int
+}
+
+// A ledger is the history of one name.
+type ledger struct {
+	live    []*request // waiting, held, or lost and not released; in order of asking
+	holds   []*request // as their owners believe, the dead included; also those released within their MinHold
+	highest struct{ exclusive, any int64 }
+
+	writers, readers, waitingWriters tally
+	askingSince                      map[*process]time.Duration // no later than the member's request in the algorithm
+}
+
+func (j *judge) ledger(name string) *ledger {
+	if j.locks[name] == nil {
+		j.locks[name] = &ledger{askingSince: map[*process]time.Duration{}}
+		j.names = append(j.names, name)
+	}
+	return j.locks[name]
+}
+
+func (j *judge) asked(r *request) {
+	for _, name := range r.names {
+		l := j.ledger(name)
+		if !slices.ContainsFunc(l.live, func(q *request) bool { return q.process == r.process && q.waiting() }) {
+			l.askingSince[r.process] = j.world.now
+		}
+		l.live = append(l.live, r)
+		l.countWaiter(r, +1, j.world.now)
+		j.noteFirstInLine(l, r.process)
+	}
+}
+
+func (j *judge) answered(r *request, answer engine.State) {
+	j.checkAnswer(r, answer)
+	for _, name := range r.names {
+		l := j.locks[name]
+		l.countWaiter(r, -1, j.world.now)
+		if answer != engine.Held {
+			j.forget(l, r)
+			continue
+		}
+		j.checkExclusion(l, r)
+		j.checkToken(l, r)
+		j.checkLocalOrder(l, r)
+		j.checkOrder(l, r)
+		l.holds = append(l.holds, r)
+		l.users(r).add(+1, j.world.now)
+		if len(r.names) == 1 {
+			l.askingSince[r.process] = j.world.now
+		}
+	}
+	if answer == engine.Held {
+		j.grants++
+	}
+}
+
+func (j *judge) lost(r *request, cause error) {
+	if !r.held() {
+		j.world.failf("%v is lost though it is %s", r, stateNames[r.state])
+	}
+	if j.calm() && !r.process.closing {
+		j.world.failf("Continuity: %v is lost: %v", r, cause)
+	}
+	for _, name := range r.names {
+		l := j.locks[name]
+		l.holds = without(l.holds, r)
+		l.users(r).add(-1, j.world.now)
+	}
+}
+
+func (j *judge) released(r *request) {
+	if r.held() && r.inner.Token() != r.token {
+		j.world.failf("Continuity: %v has had its token changed", r)
+	}
+	r.lapses = r.process.member.Counters().Membership.Lapses
+	for _, name := range r.names {
+		l := j.locks[name]
+		j.endUse(l, r)
+		if r.MinHold == 0 {
+			l.holds = without(l.holds, r)
+		}
+		j.forget(l, r)
+	}
+}
+
+func (j *judge) died(p *process) {
+	j.disturb(2 * j.world.Lease)
+	for _, name := range j.names {
+		l := j.locks[name]
+		for _, r := range slices.Clone(l.live) {
+			if r.process == p {
+				j.endUse(l, r)
+				l.live = without(l.live, r)
+			}
+		}
+	}
+}
+
+func (j *judge) forget(l *ledger, r *request) {
+	l.live = without(l.live, r)
+	j.noteFirstInLine(l, r.process)
+}
+
+func without(requests []*request, r *request) []*request {
+	if at := slices.Index(requests, r); at >= 0 {
+		return slices.Delete(requests, at, at+1)
+	}
+	return requests
+}
+
+// checkExclusion checks Safety and Notice as r is granted. Nobody can tell a dead process from a paused one, so both
+// are held to the same: if it woke at this instant, it would have to find its lease over.
+func (j *judge) checkExclusion(l *ledger, r *request) {
+	w := j.world
+	l.holds = slices.DeleteFunc(l.holds, func(h *request) bool {
+		p := h.process
+		switch {
+		case !h.held() && !j.withinMinHold(h):
+			return true
+		case !h.conflicts(r):
+			return false
+		case !h.held() && p.member.LeaseLeft(p.time()) > 0:
+			w.failf("MinHold: %v is granted %v after %v", r, w.now-h.answeredAt, h)
+		case p.member.LeaseLeft(p.time()) > 0:
+			w.failf("Safety: %v is granted while %v is valid", r, h)
+		case h.held() && !p.paused && !p.dead:
+			w.failf("Notice: %v is granted before %v has been told of its loss", r, h)
+		}
+		h.supersededBy = r
+		return true
+	})
+	for _, q := range l.live {
+		if q.process == r.process && q.state == engine.Lost {
+			w.failf("Safety: %v is granted before its member has released the lost %v", r, q)
+		}
+	}
+}
+
+// withinMinHold reports whether a released hold must still keep others out. A lapse or a shutdown ends that.
+func (j *judge) withinMinHold(h *request) bool {
+	p := h.process
+	return j.world.now < h.answeredAt+atLeast(h.MinHold) && !p.closing && p.member.Counters().Membership.Lapses == h.lapses
+}
+
+func (j *judge) holdsOf(p *process) (holds []*request) {
+	for _, name := range j.names {
+		for _, r := range j.locks[name].live {
+			if r.process == p && r.held() {
+				holds = append(holds, r)
+			}
+		}
+	}
+	return holds
+}
+
+func (j *judge) hasHolds(p *process) bool { return j.holdsOf(p) != nil }
+
+// checked follows a process's first check after waking.
+func (j *judge) checked(p *process) {
+	for _, h := range j.holdsOf(p) {
+		if h.supersededBy != nil {
+			j.world.failf("Notice: %v passes its check after waking, though %v was granted", h, h.supersededBy)
+		}
+	}
+}
+
+func (j *judge) checkToken(l *ledger, r *request) {
+	floor := l.highest.any
+	if r.Shared {
+		floor = l.highest.exclusive
+	}
+	if r.token <= floor {
+		j.world.failf("Fencing: %v follows a conflicting hold with token %#x", r, floor)
+	}
+	if l.highest.any = max(l.highest.any, r.token); !r.Shared {
+		l.highest.exclusive = r.token
+	}
+}
+
+// checkLocalOrder checks that a member serves its own callers first come, first served. A request for several names
+// joins each queue only when it has the names before, so it has no place to lose.
+func (j *judge) checkLocalOrder(l *ledger, r *request) {
+	for _, q := range l.live[:slices.Index(l.live, r)] {
+		if q.process == r.process && q.waiting() && len(q.names) == 1 {
+			j.world.failf("Ordering: %v is granted before %v", r, q)
+		}
+	}
+}

@@ -1,0 +1,221 @@
+package sim
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/godmutex/go-dmutex/internal/member"
+	"github.com/godmutex/go-dmutex/internal/storecall"
+)
+
+// A process drives one member as package dmutex does, and is its Host.
+type process struct {
+	*machine
+	world  *world
+	member *member.Member
+	clock  clock
+
+	timerAt  time.Duration // on its own clock
+	flushing bool
+	epoch    uint64 // of the newest view that it has read
+
+	closing, dead, paused bool
+	backlog               []func() // what has come up during a pause
+	complaints            []string // the errors that it has logged
+}
+
+// start runs a new process on a machine. The edits change its configuration from that of the group.
+func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
+	p := &process{machine: m, world: w, clock: clock{rate: 1, origin: w.now}, timerAt: never}
+	if w.drift {
+		p.clock.rate = pick(w.rand, slowestRate, 1, fastestRate)
+	}
+	config := member.Config{
+		Group: "sim", Addr: m.addr, Priority: w.rand.IntN(3), Witness: p.isWitness(), Founders: w.founders,
+		Engine: w.Config, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
+	}
+	for _, voter := range w.machines[:w.voters] {
+		config.Voters = append(config.Voters, voter.addr)
+	}
+	for _, edit := range edits {
+		edit(&config)
+	}
+	w.logf("%s starts, with a clock rate of %v", m.addr, p.clock.rate)
+	m.process, w.processes = p, append(w.processes, p)
+	p.member = member.New(config, p, p.time())
+	p.finish()
+	return p
+}
+
+func (p *process) isVoter() bool   { return p.index < p.world.voters }
+func (p *process) isWitness() bool { return p.isVoter() && p.index >= p.world.voters-p.world.witnesses }
+
+// do runs f as an event of the process: at once, when it wakes, or never if it is dead.
+func (p *process) do(f func()) {
+	switch {
+	case p.dead:
+	case p.paused:
+		p.backlog = append(p.backlog, f)
+	default:
+		f()
+		p.finish()
+	}
+}
+
+// after is do, later.
+func (p *process) after(d time.Duration, f func()) { p.world.after(d, func() { p.do(f) }) }
+
+// finish ends an event.
+func (p *process) finish() {
+	w := p.world
+	if p.dead {
+		return
+	}
+	if p.closing && p.member.Held() == 0 {
+		p.member.Leave(p.time())
+	}
+	p.flush()
+	if view := p.member.View(); view != nil && view.Epoch != p.epoch {
+		p.epoch = view.Epoch
+		w.judge.disturb(0)
+	}
+	if p.member.Stopped() {
+		w.logf("%s has stopped", p.addr)
+		p.die()
+	} else if deadline := p.member.Deadline(); deadline < p.timerAt {
+		p.timerAt = deadline
+		w.agenda.add(max(p.clock.when(deadline), w.now), (*timer)(p))
+	}
+}
+
+func (p *process) flush() {
+	switch w := p.world; {
+	case !p.member.NeedsFlush():
+	case w.flushDelay == 0:
+		p.member.Flush()
+	case !p.flushing:
+		p.flushing = true
+		p.after(w.upTo(w.flushDelay), func() {
+			p.flushing = false
+			p.member.Flush()
+		})
+	}
+}
+
+// A timer is a process, as the event of its deadline. One that has been overtaken by an earlier deadline does nothing.
+type timer process
+
+func (t *timer) happen() {
+	if p := (*process)(t); !p.dead && !p.paused && p.time().Mono >= p.timerAt {
+		p.tick()
+		p.finish()
+	}
+}
+
+func (p *process) tick() {
+	p.timerAt = never
+	p.member.Tick(p.time())
+}
+
+func (p *process) serving() (serving bool) {
+	p.do(func() { serving = p.member.Serving(p.time()) })
+	return serving
+}
+
+func (p *process) crash() {
+	p.world.logf("%s crashes", p.addr)
+	p.die()
+}
+
+func (p *process) die() {
+	p.dead, p.backlog = true, nil
+	p.world.judge.died(p)
+}
+
+// restart crashes the process if it still runs, and starts another in its place.
+func (p *process) restart() *process {
+	if !p.dead {
+		p.crash()
+	}
+	return p.world.start(p.machine)
+}
+
+// pause stops the process, as SIGSTOP does.
+func (p *process) pause() {
+	p.world.logf("%s is paused", p.addr)
+	p.paused = true
+}
+
+// suspend stops the process and its monotonic clock, as closing a laptop does.
+func (p *process) suspend() {
+	p.world.logf("%s is suspended", p.addr)
+	p.paused = true
+	p.clock.setStopped(p.world.now, true)
+}
+
+// wake ends a pause. The holders check first. The timer and all else that has piled up follow in any order.
+func (p *process) wake() {
+	if p.dead || !p.paused {
+		return
+	}
+	w, backlog := p.world, append(p.backlog, p.tick)
+	w.logf("%s wakes", p.addr)
+	p.paused, p.backlog = false, nil
+	p.clock.setStopped(w.now, false)
+	if w.judge.hasHolds(p) {
+		p.member.Check(p.time())
+		w.judge.checked(p)
+	}
+	w.rand.Shuffle(len(backlog), func(i, j int) { backlog[i], backlog[j] = backlog[j], backlog[i] })
+	for _, f := range backlog {
+		p.do(f)
+	}
+}
+
+// shutDown drains the process and has it leave, or halts it if its holds outlast its patience.
+func (p *process) shutDown(patience time.Duration) {
+	p.do(func() {
+		p.world.logf("%s shuts down", p.addr)
+		p.closing = true
+		p.member.Drain(p.time())
+		p.after(patience, func() { p.member.Halt(p.time()) })
+	})
+}
+
+func (p *process) expire() {
+	p.do(func() { p.member.Expire(p.time(), errors.New("the lease was ended on purpose")) })
+}
+
+// Send implements member.Host.
+func (p *process) Send(to string, packet []byte) { p.world.network.send(p.machine, to, packet) }
+
+// Call implements member.Host.
+func (p *process) Call(c storecall.Call) { p.world.store.call(p, c) }
+
+// logger writes to the trace, and keeps the errors.
+func (p *process) logger() *zap.Logger {
+	level := zap.ErrorLevel
+	if p.world.trace != nil {
+		level = zap.InfoLevel
+	}
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
+		MessageKey: "message", LevelKey: "level", ConsoleSeparator: " ",
+		EncodeLevel: zapcore.LowercaseLevelEncoder, EncodeDuration: zapcore.StringDurationEncoder,
+	})
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync((*logWriter)(p)), level))
+}
+
+type logWriter process
+
+func (p *logWriter) Write(line []byte) (int, error) {
+	p.world.logf("%s logs %s", p.addr, bytes.TrimSpace(line))
+	if bytes.HasPrefix(line, []byte("error")) {
+		p.complaints = append(p.complaints, string(bytes.TrimSpace(line)))
+	}
+	return len(line), nil
+}

@@ -1,0 +1,119 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
+)
+
+// A request is one acquisition as its caller sees it. The judge goes by this record, and never asks the engine.
+type request struct {
+	engine.Options
+	inner   engine.Request
+	number  int
+	process *process
+	names   []string // distinct
+
+	state               engine.State
+	token               int64
+	askedAt, answeredAt time.Duration
+	lostAt              time.Duration // zero unless it was lost
+
+	// The caller's part.
+	onAnswer  func()
+	keepUntil time.Duration
+
+	// The judge's notes.
+	lapses        uint64        // of its process, when it was released
+	supersededBy  *request      // was granted while this one's process was paused
+	firstInLineAt time.Duration // since when nothing at its own member is ahead of it, or never
+	overtakenAt   map[*process]time.Duration
+}
+
+var stateNames = [...]string{
+	engine.Waiting: "waiting", engine.Held: "held", engine.Lost: "lost", engine.Released: "released",
+	engine.Busy: "busy", engine.NoLease: "refused for want of a lease", engine.Closed: "refused by a closing member",
+}
+
+func (r *request) String() string {
+	text := fmt.Sprintf("#%d of %s for %q", r.number, r.process.addr, r.names)
+	if r.Shared {
+		text += " shared"
+	}
+	if r.Limited {
+		text += fmt.Sprintf(" within %v", r.MaxWait)
+	}
+	if r.MinHold > 0 {
+		text += fmt.Sprintf(" for at least %v", r.MinHold)
+	}
+	if r.token != 0 {
+		text += fmt.Sprintf(" with token %#x", r.token)
+	}
+	return text
+}
+
+func (r *request) conflicts(other *request) bool { return !r.Shared || !other.Shared }
+func (r *request) held() bool                    { return r.state == engine.Held }
+func (r *request) waiting() bool                 { return r.state == engine.Waiting }
+func (r *request) answered() bool                { return !r.waiting() }
+func (r *request) lost() bool                    { return r.lostAt != 0 }
+func (r *request) isTry() bool                   { return r.Limited && r.MaxWait == 0 }
+
+// acquire starts a request. Its onAnswer may be set afterwards, as that runs in an event of its own.
+func (p *process) acquire(name string, options engine.Options) *request {
+	w := p.world
+	w.requests++
+	names := slices.Compact(slices.Sorted(slices.Values(append([]string{name}, options.Also...))))
+	r := &request{Options: options, number: w.requests, process: p, names: names, firstInLineAt: never}
+	r.inner.Owner = r
+	p.do(func() {
+		w.logf("%v is asked", r)
+		r.askedAt = w.now
+		w.judge.asked(r)
+		p.member.Acquire(p.time(), &r.inner, name, options)
+	})
+	return r
+}
+
+func (p *process) lock(name string) *request { return p.acquire(name, engine.Options{}) }
+
+// release ends the request, whether it waits, is held or is lost.
+func (r *request) release() {
+	p := r.process
+	p.do(func() {
+		p.member.Check(p.time())
+		if r.waiting() || r.held() || r.state == engine.Lost {
+			p.world.logf("%v is released", r)
+			p.world.judge.released(r)
+			r.state = engine.Released
+		}
+		p.member.Release(p.time(), &r.inner)
+	})
+}
+
+// Answered implements member.Host.
+func (p *process) Answered(inner *engine.Request) {
+	w, r := p.world, inner.Owner.(*request)
+	if !r.waiting() {
+		w.failf("%v is answered though it is %s", r, stateNames[r.state])
+	}
+	r.token, r.answeredAt = inner.Token(), w.now
+	w.logf("%v is %s", r, stateNames[inner.State()])
+	w.judge.answered(r, inner.State())
+	r.state = inner.State()
+	p.after(0, func() {
+		if r.onAnswer != nil {
+			r.onAnswer()
+		}
+	})
+}
+
+// Lost implements member.Host.
+func (p *process) Lost(inner *engine.Request, cause error) {
+	w, r := p.world, inner.Owner.(*request)
+	w.logf("%v is lost: %v", r, cause)
+	w.judge.lost(r, cause)
+	r.state, r.lostAt = engine.Lost, w.now
+}

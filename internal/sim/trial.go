@@ -1,0 +1,222 @@
+package sim
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/godmutex/go-dmutex/election"
+	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+var algorithms = []engine.Algorithm{engine.Centralized, engine.TokenRing, engine.RicartAgrawala, engine.Maekawa}
+
+// A trial is the run of one seed: faults, recovery, a calm with members coming and going, and rest.
+type trial struct {
+	*world
+	load   *workload
+	healed bool
+}
+
+// runSeed returns how often the seed took each rare path, and what went wrong.
+func runSeed(seed uint64, trace io.Writer) (paths map[string]uint64, err error) {
+	defer func() {
+		switch v := recover().(type) {
+		case nil:
+		case violation:
+			err = fmt.Errorf("seed %d %s", seed, v)
+		default:
+			err = fmt.Errorf("seed %d: panic: %v\n%s", seed, v, debug.Stack())
+		}
+	}()
+	t := &trial{world: newWorld(randomSetup(rand.New(rand.NewPCG(seed, 0))), seed, trace)}
+	t.load = t.randomWorkload()
+	t.logf("seed %d: %+v", seed, t.setup)
+	t.logf("workload: %+v", *t.load)
+	t.suffer()
+	t.recuperate()
+	t.comeAndGo()
+	t.rest()
+	t.checkLogs()
+	return t.rarePaths(), nil
+}
+
+func randomSetup(r *rand.Rand) setup {
+	s := setup{
+		Config: engine.Config{
+			Algorithm: pick(r, algorithms...), Election: pick(r, election.Bully, election.Ring),
+			Lease: pick(r, time.Second, 2*time.Second, 5*time.Second), NoCache: r.IntN(3) == 0,
+		},
+		voters: pick(r, 0, 0, 0, 0, 0, 0, 1, 2, 3, 3, 3, 3, 5), drift: r.IntN(4) > 0,
+		flushDelay: pick(r, 0, 0, 200*time.Microsecond),
+	}
+	s.size = max(s.voters, pick(r, 2, 3, 3, 4, 4, 5, 5, 6, 7))
+	if s.voters > 0 && r.IntN(3) == 0 {
+		s.witnesses = min(1+r.IntN(s.voters), s.size-2)
+	}
+	s.latency = pick(r, 50*time.Microsecond, 300*time.Microsecond, s.Lease/1000)
+	s.jitter = pick(r, 0, s.latency, 2*s.latency)
+	return s
+}
+
+// randomWorkload leaves out each option in half the seeds, as one that is always there can hide another's faults.
+func (t *trial) randomWorkload() *workload {
+	r := t.rand
+	some := func() float64 { return pick(r, 0, 0, 0.15, 0.5) }
+	return &workload{
+		names: []string{"a", "b", "c", "d"}[:pick(r, 1, 1, 2, 3, 4)], callers: pick(r, 1, 1, 2, 3),
+		hold: t.Lease / pick[time.Duration](r, 4, 10, 40), think: t.Lease / pick[time.Duration](r, 1, 3, 6),
+		shared: pick(r, 0, 0.3, 0.8), also: some(), try: some(), maxWait: some(), minHold: some(), cancel: some(),
+		longHold: pick(r, 0, 0.02, 0.1), forgetful: some(),
+	}
+}
+
+// suffer starts the group, and strikes it with a few kinds of fault.
+func (t *trial) suffer() {
+	for _, m := range t.machines {
+		m.wallOffset = t.upTo(t.Lease/2) - t.Lease/4
+		t.after(t.upTo(pick(t.rand, 0, t.Lease/10, t.Lease/2)), func() { t.revive(m) })
+	}
+	if t.chance(0.85) {
+		t.poll(2*t.Lease, func() bool { return t.judge.grants > 1 })
+	}
+	all := append(slices.Clone(commonFaults), pick(t.rand, clockFaults...))
+	if t.voters == 0 {
+		all = slices.Concat(all, storeFaults, storeFaults)
+	}
+	kinds := make([]fault, 2+t.rand.IntN(5))
+	for i := range kinds {
+		kinds[i] = pick(t.rand, all...)
+	}
+	length := t.leases(2) + t.upTo(t.leases(4))
+	for range 2 + t.rand.IntN(12) {
+		t.during(t.upTo(length), func() { pick(t.rand, kinds...)(t) })
+	}
+	t.run(length + t.upTo(t.Lease))
+}
+
+// recuperate ends the faults. The group must come together unaided, and stay so until no fault can have an effect left.
+func (t *trial) recuperate() {
+	t.healed, t.network.intercept = true, nil
+	t.heal()
+	for _, p := range t.live() {
+		p.wake()
+	}
+	calmAt := t.now + t.Lease
+	together := func() bool {
+		for _, m := range t.machines {
+			t.revive(m)
+		}
+		if !t.settled() {
+			calmAt = max(calmAt, t.now+t.Lease/4)
+		}
+		return t.now >= calmAt
+	}
+	if !t.poll(12*t.Lease, together) { // a member that has often resigned stays away for eight
+		t.failf("Liveness: the group has not come together: %s", t.obstacles())
+	}
+	t.judge.beCalm()
+}
+
+func (w *world) obstacles() (text string) {
+	for _, p := range w.live() {
+		if !p.serving() || !p.member.Joined() {
+			text += fmt.Sprintf("%s: %v; ", p.addr, p.member.Obstacle())
+		}
+	}
+	return text
+}
+
+// comeAndGo runs the workload in the calm, while one member may join, leave or die.
+func (t *trial) comeAndGo() {
+	t.watch(t.Lease/2+t.upTo(t.Lease/2), func() bool { return false })
+	p := pick(t.rand, t.live()...)
+	switch change := t.rand.IntN(4); {
+	case change == 0:
+		t.revive(t.addMachine())
+	case p.isVoter() && t.voters < 3: // the store would stop
+	case change == 1:
+		t.judge.disturb(3 * t.Lease)
+		p.shutDown(t.Lease)
+	case change == 2:
+		p.crash()
+	}
+	t.watch(t.Lease/2, func() bool { return false })
+	if !t.watch(3*t.Lease, t.settled) {
+		t.failf("Liveness: the group has not come together again: %s", t.obstacles())
+	}
+}
+
+// watch is poll, with the check that waiters are served.
+func (t *trial) watch(limit time.Duration, condition func() bool) bool {
+	return t.poll(limit, func() bool {
+		t.judge.checkProgress()
+		return condition()
+	})
+}
+
+// rest stops the workload. Every request must end, and then nothing may be left of any lock.
+func (t *trial) rest() {
+	t.load.stopped = true
+	patience := 3*t.Lease + time.Duration(len(t.judge.unfinished()))*3*t.load.hold
+	finished := func() bool {
+		for _, r := range t.judge.unfinished() {
+			if r.lost() {
+				r.release()
+			}
+		}
+		return t.judge.unfinished() == nil
+	}
+	if !t.watch(patience, finished) {
+		t.failf("Liveness: %v never end", t.judge.unfinished())
+	}
+	t.awaitRest(3 * t.load.hold)
+}
+
+// awaitRest checks that within a second, for the cache, no member remembers a name or sends a lock packet.
+func (w *world) awaitRest(minHold time.Duration) {
+	remembers := func(p *process) bool { return !p.member.Idle() }
+	idle := func() bool {
+		before := w.network.sent[wire.Locks]
+		if slices.ContainsFunc(w.live(), remembers) {
+			return false
+		}
+		w.run(w.Lease / 10) // longer than the pause between repeats
+		return w.network.sent[wire.Locks] == before && !slices.ContainsFunc(w.live(), remembers)
+	}
+	if !w.poll(atMost(minHold+time.Second), idle) {
+		w.failf("Rest: a member still remembers a name, or sends lock packets")
+	}
+}
+
+// checkLogs checks that no member has found fault with what another sent it, or with its settings.
+func (w *world) checkLogs() {
+	for _, p := range w.processes {
+		if p.complaints != nil || p.member.Refusal() != nil {
+			w.failf("%s has logged %q, and its refusal is %v", p.addr, p.complaints, p.member.Refusal())
+		}
+	}
+}
+
+func (w *world) rarePaths() map[string]uint64 {
+	paths := map[string]uint64{}
+	for _, p := range w.processes {
+		c := p.member.Counters()
+		paths["a grant"] += c.Engine.Acquired
+		paths["a try that failed"] += c.Engine.Busy
+		paths["a hold lost"] += c.Engine.Lost
+		paths["a hold carried over"] += c.Engine.CarriedOver
+		paths["a vote given back"] += c.Engine.VotesGivenBack
+		paths["token rollover"] += c.Engine.Rollovers
+		paths["an eviction"] += c.Membership.Evictions
+		paths["a resignation"] += c.Membership.Resignations
+		paths["founding anew"] += c.Raft.FoundedAnew
+		paths["a voter replaced"] += c.Raft.VotersReplaced
+		paths["a snapshot restored"] += c.Raft.SnapshotsRestored
+	}
+	return paths
+}
