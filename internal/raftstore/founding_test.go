@@ -16,7 +16,7 @@ import (
 var patientList = storecall.Call{Timeout: 6 * lease}
 
 func TestFreshVotersFoundAtOnceAndServeAfterOneLease(t *testing.T) {
-	for _, voters := range []int{1, 2, 3, 5, 15} {
+	for _, voters := range []int{1, 2, 3, 5, MaxVoters} {
 		for _, last := range []int{0, voters - 1} {
 			t.Run(fmt.Sprintf("%d voters, %d last", voters, last), func(t *testing.T) {
 				w := newWorld(t, 1, voters, 1)

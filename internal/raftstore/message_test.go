@@ -92,7 +92,7 @@ func TestDecodingIgnoresAddedFieldsAndRefusesMissingOnes(t *testing.T) {
 func TestLargestMessagesFitInAPacket(t *testing.T) {
 	s := newState()
 	s.index, s.term = maxIndex, maxIndex
-	s.roster = slices.Repeat(roster{math.MaxUint64}, 15)
+	s.roster = slices.Repeat(roster{math.MaxUint64}, MaxVoters)
 	s.outgoing = s.roster
 	for i := 0; ; i++ { // each record has the longest encoding of a key and of a short value
 		q := request{op: opPut, token: uint64(i), group: maxIndex, anchor: maxIndex, key: fmt.Sprintf("%032d", i)}

@@ -26,7 +26,7 @@ const never = time.Duration(math.MaxInt64)
 // Config describes one member's part in the store.
 type Config struct {
 	Self   string   // this member's address
-	Voters []string // 1 to 15 distinct addresses, sorted by lower case; the same on every member
+	Voters []string // 1 to MaxVoters distinct addresses, sorted by lower case; the same on every member
 	Lease  time.Duration
 	Rand   *rand.Rand // the source of IDs: no two Nodes may draw the same sequence, even across a restart
 	Logger *zap.Logger

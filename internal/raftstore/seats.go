@@ -12,6 +12,9 @@ const (
 	seatBits    = 4
 )
 
+// MaxVoters is the length of the longest Config.Voters.
+const MaxVoters = 1 << seatBits
+
 // seats is a set of seats.
 type seats uint16
 
