@@ -1,0 +1,236 @@
+//go:build unix
+
+package chaos
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/election"
+)
+
+// Config describes a group. Members are numbered from zero, and the lowest that runs is the coordinator.
+type Config struct {
+	Members int
+	Voters  int     // how many of the first members run the embedded store; or
+	Store   string  // an outside store, for the Connector given to Main
+	Network Network // nil for plain loopback, which allows neither voters nor cuts
+
+	Algorithm dmutex.Algorithm
+	Election  election.Algorithm
+	Lease     time.Duration
+	NoCache   bool
+}
+
+// A Group is the members' processes and their history. Its methods belong to the test's goroutine, and fail the test.
+type Group struct {
+	Config
+	Name string // the members' Config.Group
+
+	t         testing.TB
+	voters    []string
+	log       *zap.Logger
+	logPath   string
+	pause     time.Duration // of the load; zero without one
+	processes []*process    // the latest of each member
+
+	mu        sync.Mutex
+	history   []*Hold
+	registers map[string]*register
+}
+
+// Start starts all members at once, and returns when they have joined. At the end of the test it kills them, and checks
+// their history and their log.
+func Start(t testing.TB, cfg Config) *Group {
+	if cfg.Network == nil {
+		cfg.Network = direct{}
+	}
+	g := &Group{
+		Config: cfg, Name: rand.Text(), t: t, processes: make([]*process, cfg.Members), registers: map[string]*register{},
+	}
+	file, err := os.CreateTemp("", "dmutex-chaos-*.log")
+	require.NoError(t, err)
+	require.NoError(t, file.Close())
+	log, closeLog, err := openLog(file.Name(), "harness")
+	require.NoError(t, err)
+	g.log, g.logPath = log, file.Name()
+	t.Cleanup(func() {
+		defer closeLog()
+		g.finish()
+	})
+
+	endpoints := make([]endpoint, cfg.Members)
+	for i := range endpoints {
+		if endpoints[i] = g.Network.endpoint(i); i < cfg.Voters {
+			g.voters = append(g.voters, endpoints[i].Advertise)
+		}
+	}
+	for i, e := range endpoints {
+		g.start(i, e)
+	}
+	g.AwaitJoined()
+	return g
+}
+
+func (g *Group) start(member int, e endpoint) {
+	g.processes[member] = g.spawn(member, spec{
+		Group: g.Name, Name: fmt.Sprint("member-", member), Endpoint: e, Voters: g.voters, Store: g.Store,
+		Algorithm: g.Algorithm, Election: g.Election, Priority: g.Members - member, Lease: g.Lease, NoCache: g.NoCache,
+		LogPath: g.logPath,
+	})
+	if g.pause > 0 {
+		g.processes[member].commands.send(command{Load: g.pause})
+	}
+}
+
+func (g *Group) finish() {
+	g.KillAll()
+	assert.NoError(g.t, checkHistory(g.History()))
+	for _, entry := range g.entries() {
+		if entry.alarming() {
+			g.t.Errorf("a member logged an error: %s", entry.line)
+			break
+		}
+	}
+	if g.t.Failed() {
+		g.t.Logf("the log is kept in %s", g.logPath)
+	} else {
+		assert.NoError(g.t, os.Remove(g.logPath))
+	}
+}
+
+func (g *Group) entries() []logEntry {
+	entries, err := readLog(g.logPath)
+	require.NoError(g.t, err)
+	return entries
+}
+
+func (g *Group) note(format string, args ...any) { g.log.Info(fmt.Sprintf(format, args...)) }
+
+// Load has every member, now and after each restart, perform random tasks with the given mean pause between them.
+func (g *Group) Load(pause time.Duration) {
+	g.pause = pause
+	for _, p := range g.processes {
+		p.commands.send(command{Load: pause})
+	}
+}
+
+// Do has a member begin a task.
+func (g *Group) Do(member int, task Task) { g.processes[member].commands.send(command{Task: &task}) }
+
+// Kill ends a member with SIGKILL, and returns when it has gone.
+func (g *Group) Kill(member int) {
+	g.note("kill %d", member)
+	p := g.processes[member]
+	g.mu.Lock()
+	p.killed = true
+	g.mu.Unlock()
+	p.signal(syscall.SIGKILL)
+	<-p.exited
+}
+
+// KillAll kills every member.
+func (g *Group) KillAll() {
+	for i, p := range g.processes {
+		if p != nil {
+			g.Kill(i)
+		}
+	}
+}
+
+// Close has members close their nodes, all at once, and returns when they have exited.
+func (g *Group) Close(members ...int) {
+	g.note("close %d", members)
+	for _, i := range members {
+		g.mu.Lock()
+		g.processes[i].closing = true
+		g.mu.Unlock()
+		g.Resume(i)
+		g.processes[i].commands.send(command{Close: true})
+	}
+	for _, i := range members {
+		g.await(fmt.Sprintf("member %d to close", i), g.processes[i].hasExited)
+	}
+}
+
+// Restart starts every member that has exited, and does not wait for it to join.
+func (g *Group) Restart() {
+	for i, p := range g.processes {
+		if p.hasExited() {
+			g.note("restart %d", i)
+			g.start(i, g.Network.endpoint(i))
+		}
+	}
+}
+
+// Pause stops a member with SIGSTOP.
+func (g *Group) Pause(member int) {
+	g.note("pause %d", member)
+	g.processes[member].signal(syscall.SIGSTOP)
+}
+
+// Resume undoes Pause.
+func (g *Group) Resume(member int) { g.processes[member].signal(syscall.SIGCONT) }
+
+// Cut stops what one member sends to another.
+func (g *Group) Cut(from, to int) {
+	g.note("cut %d to %d", from, to)
+	g.Network.cut(from, to)
+}
+
+// Heal undoes every fault.
+func (g *Group) Heal() {
+	g.note("heal")
+	g.Network.heal()
+	for i := range g.processes {
+		g.Resume(i)
+	}
+	g.Restart()
+}
+
+// History returns every hold so far, in the order in which the grants were reported.
+func (g *Group) History() []Hold {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	history := make([]Hold, len(g.history))
+	for i, h := range g.history {
+		history[i] = *h
+	}
+	return history
+}
+
+// Value returns what the register of a name holds.
+func (g *Group) Value(name string) int64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.register(name).value
+}
+
+func (g *Group) register(name string) *register {
+	if g.registers[name] == nil {
+		g.registers[name] = new(register)
+	}
+	return g.registers[name]
+}
+
+// leader returns the voter that leads Raft, going by the log. Terms compare only until the store is founded anew.
+func (g *Group) leader() int {
+	var latest logEntry
+	for _, entry := range g.entries() {
+		if entry.Leader != "" && entry.Term >= latest.Term {
+			latest = entry
+		}
+	}
+	return slices.Index(g.voters, latest.Leader)
+}

@@ -1,0 +1,132 @@
+//go:build unix
+
+package chaos
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Proxy returns a network on loopback in which each member advertises a port of this process. A cut holds bytes back,
+// as TCP does when packets are lost, so what was sent meanwhile arrives late unless the receiver has hung up.
+func Proxy(t testing.TB, members int) Network {
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &proxy{ctx: ctx, targets: make([]string, members), cuts: map[link]bool{}}
+	p.healed.L = &p.mu
+	t.Cleanup(func() {
+		cancel()
+		p.heal()
+		p.goroutines.Wait()
+	})
+	listeners := make([]net.Listener, members)
+	for i := range listeners {
+		listener, err := net.Listen("tcp", anyLoopbackPort)
+		require.NoError(t, err)
+		context.AfterFunc(ctx, func() { _ = listener.Close() })
+		listeners[i], p.addrs = listener, append(p.addrs, listener.Addr().String())
+	}
+	for i, listener := range listeners {
+		p.goroutines.Go(func() { p.accept(i, listener) })
+	}
+	return p
+}
+
+type link struct{ from, to int }
+
+type proxy struct {
+	ctx        context.Context
+	addrs      []string
+	goroutines sync.WaitGroup
+
+	mu      sync.Mutex
+	healed  sync.Cond
+	targets []string
+	cuts    map[link]bool
+}
+
+func (p *proxy) endpoint(member int) endpoint { return endpoint{Advertise: p.addrs[member]} }
+
+func (p *proxy) route(member int, addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.targets[member] = addr
+}
+
+func (p *proxy) cut(from, to int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cuts[link{from, to}] = true
+}
+
+func (p *proxy) heal() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	clear(p.cuts)
+	p.healed.Broadcast()
+}
+
+func (p *proxy) accept(member int, listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		p.goroutines.Go(func() { p.serve(member, conn) })
+	}
+}
+
+func (p *proxy) serve(acceptor int, in net.Conn) {
+	defer in.Close()
+	p.mu.Lock()
+	target := p.targets[acceptor]
+	p.mu.Unlock()
+	if target == "" {
+		return
+	}
+	out, err := net.Dial("tcp", target)
+	if err != nil {
+		return
+	}
+	defer out.Close()
+	defer context.AfterFunc(p.ctx, func() { _, _ = in.Close(), out.Close() })()
+
+	// The dialler is known by the address in its hello, which comes before any message goes either way.
+	dialler, greeting := -1, []byte(nil)
+	var back sync.WaitGroup
+	back.Go(func() { p.pump(in, out, func([]byte) link { return link{acceptor, dialler} }) })
+	p.pump(out, in, func(data []byte) link {
+		if dialler < 0 {
+			greeting = append(greeting, data...)
+			dialler = slices.IndexFunc(p.addrs, func(addr string) bool { return bytes.Contains(greeting, []byte(addr)) })
+		}
+		return link{dialler, acceptor}
+	})
+	back.Wait()
+}
+
+// pump copies one direction, and then its end. It calls linkOf under the lock.
+func (p *proxy) pump(dst, src net.Conn, linkOf func(data []byte) link) {
+	buffer := make([]byte, 4096)
+	for {
+		n, err := src.Read(buffer)
+		p.mu.Lock()
+		for l := linkOf(buffer[:n]); p.cuts[l]; {
+			p.healed.Wait()
+		}
+		p.mu.Unlock()
+		if err != nil {
+			_ = dst.(*net.TCPConn).CloseWrite() // fails if it has gone as well
+			return
+		}
+		if _, err := dst.Write(buffer[:n]); err != nil {
+			_ = src.Close() // so that the sender finds out
+			return
+		}
+	}
+}
