@@ -1,0 +1,76 @@
+package status
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+var samples = []struct {
+	name string
+	message
+}{
+	{"question", message{kind: kindQuestion, id: 7, group: "shop", scope: Group}},
+	{"next-question", message{kind: kindQuestion, id: 8, group: "shop", snapshot: 300, offset: 2}},
+	{"first-page", message{kind: kindPage, id: 7, snapshot: 300, total: 3, report: Report{
+		Coordinator: "a:1", Members: []Member{{"a:1", "web"}}, Voters: []Voter{{"a:1", true}, {"b:1", false}}, Problem: "late",
+		Entries: []Entry{{"x", true, Claim{"a:1", true, 1 << 40, time.Second}}, {"x", false, Claim{Addr: "a:1", Age: 5}}},
+	}}},
+	{"next-page", message{kind: kindPage, id: 8, snapshot: 300, offset: 2, total: 3, report: Report{
+		Entries: []Entry{{"y", true, Claim{Token: 9}}},
+	}}},
+	{"working", message{kind: kindWorking, id: 7}},
+	{"other-group", message{kind: kindOtherGroup, id: 7, group: "bank"}},
+}
+
+func TestMessagesKeepTheirBytes(t *testing.T) {
+	const path = "testdata/messages.golden"
+	var got strings.Builder
+	for _, sample := range samples {
+		fmt.Fprintf(&got, "%s %x\n", sample.name, sample.packet())
+	}
+	if *testflag.Update {
+		require.NoError(t, os.WriteFile(path, []byte(got.String()), 0o644))
+	}
+	want, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, strings.Fields(string(want)), strings.Fields(got.String()))
+}
+
+func TestMessagesMayGainFieldsButNotLoseThem(t *testing.T) {
+	for _, sample := range samples {
+		body := sample.encode()
+		got, err := decode(append(body, 0xa1, 'x'))
+		require.NoError(t, err)
+		assert.Equal(t, sample.message, *got)
+		for end := range body {
+			_, err := decode(body[:end])
+			assert.ErrorIs(t, err, wire.ErrMalformed, "%s cut at %d", sample.name, end)
+		}
+	}
+}
+
+func FuzzMessage(f *testing.F) {
+	for _, sample := range samples {
+		f.Add(sample.encode())
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		m, err := decode(body)
+		if err != nil {
+			require.ErrorIs(t, err, wire.ErrMalformed)
+			return
+		}
+		again, err := decode(m.encode())
+		require.NoError(t, err)
+		require.Equal(t, m, again)
+		require.LessOrEqual(t, len(m.report.Locks()), len(m.report.Entries))
+	})
+}
