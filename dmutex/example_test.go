@@ -157,7 +157,8 @@ func ExampleNode_Acquire() {
 	hold, err := node.Acquire(ctx, "invoices")
 	cancel() // the context bounds the wait, and not the hold
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	fmt.Println("held:", hold.Err())
 	fmt.Println("release:", hold.Release())
@@ -201,13 +202,14 @@ func ExampleNode_Shutdown() {
 
 	hold, err := node.Acquire(context.Background(), "invoices")
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	go func() {
-		defer hold.Release()
 		<-hold.Context().Done()
 		fmt.Println("told to stop:", context.Cause(hold.Context()))
 		fmt.Println("still valid:", hold.Err() == nil)
+		_ = hold.Release()
 	}()
 	fmt.Println("shutdown:", node.Shutdown(context.Background()))
 	// Output:

@@ -9,9 +9,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/dmutex/dmutextest"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func ExampleExpire() {
 	nodes, err := dmutex.Local(1, dmutex.Config{OnLost: func(string, error) {}}) // by default a loss is logged

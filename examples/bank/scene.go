@@ -23,6 +23,10 @@ func direct(s *stage.Stage) error {
 	first.Cue(ledgerAddr)
 	s.Await(first, "reads")
 	second.Cue(ledgerAddr)
+	if !*noLock {
+		s.Await(second, "asks")
+		second.Resume()
+	}
 	switch {
 	case *noLock:
 		s.Await(second, "reads")
@@ -31,8 +35,6 @@ func direct(s *stage.Stage) error {
 		second.Resume()
 
 	case *crash:
-		s.Await(second, "asks")
-		second.Resume()
 		first.Kill()
 		s.Await(second, "writes")
 		second.Resume()
@@ -41,8 +43,6 @@ func direct(s *stage.Stage) error {
 
 	case *pause:
 		// The first wakes between the second's read and write, where only the token shown at that read can stop it.
-		s.Await(second, "asks")
-		second.Resume()
 		first.Pause()
 		s.Await(second, "reads")
 		first.Wake()
@@ -52,8 +52,6 @@ func direct(s *stage.Stage) error {
 		second.Resume()
 
 	default:
-		s.Await(second, "asks")
-		second.Resume()
 		first.Resume()
 	}
 	s.Await(first, "is done")

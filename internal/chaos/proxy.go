@@ -3,9 +3,9 @@
 package chaos
 
 import (
-	"bytes"
 	"context"
 	"net"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -36,6 +36,8 @@ func Proxy(t testing.TB, members int) Network {
 	}
 	return p
 }
+
+var loopbackAddr = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 
 type link struct{ from, to int }
 
@@ -96,14 +98,14 @@ func (p *proxy) serve(acceptor int, in net.Conn) {
 	defer out.Close()
 	defer context.AfterFunc(p.ctx, func() { _, _ = in.Close(), out.Close() })()
 
-	// The dialler is known by the address in its hello, which comes before any message goes either way.
+	// The first address that the dialler sends is its own, in its hello, which comes before any message either way.
 	dialler, greeting := -1, []byte(nil)
 	var back sync.WaitGroup
 	back.Go(func() { p.pump(in, out, func([]byte) link { return link{acceptor, dialler} }) })
 	p.pump(out, in, func(data []byte) link {
 		if dialler < 0 {
 			greeting = append(greeting, data...)
-			dialler = slices.IndexFunc(p.addrs, func(addr string) bool { return bytes.Contains(greeting, []byte(addr)) })
+			dialler = slices.Index(p.addrs, string(loopbackAddr.Find(greeting)))
 		}
 		return link{dialler, acceptor}
 	})

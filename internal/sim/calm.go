@@ -87,12 +87,12 @@ func (j *judge) checkAnswer(r *request, answer engine.State) {
 	inUse := func(name string) bool { return j.locks[name].inUseSince(r, triedAt) }
 	switch refused := answer == engine.Busy || answer == engine.NoLease; {
 	case answer == engine.Closed && !r.process.closing, refused && (!r.Limited || w.now < triedAt):
-		w.failf("Liveness: %v is %s", r, stateNames[answer])
+		j.failf("Liveness: %v is %s", r, stateNames[answer])
 	case r.askedAt < j.calmSince:
 	case answer == engine.Busy && !slices.ContainsFunc(r.names, inUse):
-		w.failf("Try: %v is busy, though nobody has used the lock meanwhile", r)
+		j.failf("Try: %v is busy, though nobody has used the lock meanwhile", r)
 	case r.Limited && r.askedAt > j.steadyAt && w.now > r.askedAt+atMost(r.MaxWait)+time.Duration(4*len(r.names))*j.reach():
-		w.failf("Try: %v is answered only after %v", r, w.now-r.askedAt)
+		j.failf("Try: %v is answered only after %v", r, w.now-r.askedAt)
 	}
 }
 
@@ -124,7 +124,7 @@ func (j *judge) checkOrder(l *ledger, r *request) {
 		at, again := q.overtakenAt[r.process]
 		strict := w.Algorithm == engine.Centralized || w.Algorithm == engine.RicartAgrawala
 		if strict || again && at > j.steadyAt && w.now > at+j.reach() {
-			w.failf("Ordering: %v passes %v, which has been first in line since %v", r, q, q.firstInLineAt)
+			j.failf("Ordering: %v passes %v, which has been first in line since %v", r, q, q.firstInLineAt)
 		}
 		if q.overtakenAt == nil {
 			q.overtakenAt = map[*process]time.Duration{}
@@ -145,7 +145,7 @@ func (j *judge) checkProgress() {
 		}
 		for _, q := range l.live {
 			if q.waiting() && q.firstInLineAt < since && q.process.member.Joined() {
-				j.world.failf("Liveness: %v has waited for two leases while nobody had the lock", q)
+				j.failf("Liveness: %v has waited for two leases while nobody had the lock", q)
 			}
 		}
 	}

@@ -17,6 +17,13 @@ type judge struct {
 	calmSince time.Duration // never while faults may strike or linger
 	steadyAt  time.Duration // the end of the latest death or change of view
 	grants    int
+	silent    bool // the run is outside the assumptions
+}
+
+func (j *judge) failf(format string, args ...any) {
+	if !j.silent {
+		j.world.failf(format, args...)
+	}
 }
 
 // A ledger is the history of one name.
@@ -75,10 +82,10 @@ func (j *judge) answered(r *request, answer engine.State) {
 
 func (j *judge) lost(r *request, cause error) {
 	if !r.held() {
-		j.world.failf("%v is lost though it is %s", r, stateNames[r.state])
+		j.failf("%v is lost though it is %s", r, stateNames[r.state])
 	}
 	if j.calm() && !r.process.closing {
-		j.world.failf("Continuity: %v is lost: %v", r, cause)
+		j.failf("Continuity: %v is lost: %v", r, cause)
 	}
 	for _, name := range r.names {
 		l := j.locks[name]
@@ -89,7 +96,7 @@ func (j *judge) lost(r *request, cause error) {
 
 func (j *judge) released(r *request) {
 	if r.held() && r.inner.Token() != r.token {
-		j.world.failf("Continuity: %v has had its token changed", r)
+		j.failf("Continuity: %v has had its token changed", r)
 	}
 	r.lapses = r.process.member.Counters().Membership.Lapses
 	for _, name := range r.names {
@@ -139,18 +146,18 @@ func (j *judge) checkExclusion(l *ledger, r *request) {
 		case !h.conflicts(r):
 			return false
 		case !h.held() && p.member.LeaseLeft(p.time()) > 0:
-			w.failf("MinHold: %v is granted %v after %v", r, w.now-h.answeredAt, h)
+			j.failf("MinHold: %v is granted %v after %v", r, w.now-h.answeredAt, h)
 		case p.member.LeaseLeft(p.time()) > 0:
-			w.failf("Safety: %v is granted while %v is valid", r, h)
+			j.failf("Safety: %v is granted while %v is valid", r, h)
 		case h.held() && !p.paused && !p.dead:
-			w.failf("Notice: %v is granted before %v has been told of its loss", r, h)
+			j.failf("Notice: %v is granted before %v has been told of its loss", r, h)
 		}
 		h.supersededBy = r
 		return true
 	})
 	for _, q := range l.live {
 		if q.process == r.process && q.state == engine.Lost {
-			w.failf("Safety: %v is granted before its member has released the lost %v", r, q)
+			j.failf("Safety: %v is granted before its member has released the lost %v", r, q)
 		}
 	}
 }
@@ -178,7 +185,7 @@ func (j *judge) hasHolds(p *process) bool { return j.holdsOf(p) != nil }
 func (j *judge) checked(p *process) {
 	for _, h := range j.holdsOf(p) {
 		if h.supersededBy != nil {
-			j.world.failf("Notice: %v passes its check after waking, though %v was granted", h, h.supersededBy)
+			j.failf("Notice: %v passes its check after waking, though %v was granted", h, h.supersededBy)
 		}
 	}
 }
@@ -189,7 +196,7 @@ func (j *judge) checkToken(l *ledger, r *request) {
 		floor = l.highest.exclusive
 	}
 	if r.token <= floor {
-		j.world.failf("Fencing: %v follows a conflicting hold with token %#x", r, floor)
+		j.failf("Fencing: %v follows a conflicting hold with token %#x", r, floor)
 	}
 	if l.highest.any = max(l.highest.any, r.token); !r.Shared {
 		l.highest.exclusive = r.token
@@ -201,7 +208,7 @@ func (j *judge) checkToken(l *ledger, r *request) {
 func (j *judge) checkLocalOrder(l *ledger, r *request) {
 	for _, q := range l.live[:slices.Index(l.live, r)] {
 		if q.process == r.process && q.waiting() && len(q.names) == 1 {
-			j.world.failf("Ordering: %v is granted before %v", r, q)
+			j.failf("Ordering: %v is granted before %v", r, q)
 		}
 	}
 }

@@ -22,6 +22,7 @@ var (
 	seedsFlag = flag.Uint64("seeds", 0, "how many seeds to run (default 400, or 12 with -short)")
 	firstFlag = flag.Uint64("first", 1, "the first of those seeds")
 	seedFlag  = flag.Uint64("seed", 0, "replay this seed alone, and print its trace")
+	traceFlag = flag.Bool("trace", false, "print the traces of scripted tests")
 )
 
 const (

@@ -40,7 +40,7 @@ func Command(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Run runs the example, requires it to succeed with nothing on standard error, and returns its output.
+// Run runs the example, requires it to succeed with no error logged, and returns its output.
 func Run(t *testing.T, args ...string) string {
 	t.Helper()
 	var stdout, stderr strings.Builder
@@ -49,7 +49,9 @@ func Run(t *testing.T, args ...string) string {
 	err := cmd.Run()
 	t.Log(stdout.String())
 	require.NoError(t, err, stderr.String())
-	require.Empty(t, stderr.String())
+	for line := range strings.Lines(stderr.String()) {
+		require.Contains(t, line, "still joining", "only a slow start may be logged:\n%s", &stderr)
+	}
 	return stdout.String()
 }
 

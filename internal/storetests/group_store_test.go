@@ -1,0 +1,133 @@
+//go:build unix
+
+package storetests
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/dmutex/store"
+	"github.com/godmutex/go-dmutex/dmutex/store/etcd"
+	"github.com/godmutex/go-dmutex/dmutex/store/postgres"
+	"github.com/godmutex/go-dmutex/dmutex/store/zookeeper"
+	"github.com/godmutex/go-dmutex/internal/chaos"
+	"github.com/godmutex/go-dmutex/internal/servers"
+)
+
+// connectMember makes the client of a member's process, which lasts as long as that does.
+func connectMember(description string) (func(context.Context) (store.Store, error), error) {
+	switch system, address, _ := strings.Cut(description, " "); system {
+	case "etcd":
+		client, err := clientv3.New(clientv3.Config{Endpoints: strings.Split(address, ","), Logger: zap.NewNop()})
+		return func(ctx context.Context) (store.Store, error) { return etcd.New(ctx, client, etcd.Config{}) }, err
+	case "zookeeper":
+		conn, _, err := zk.Connect(strings.Split(address, ","), 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+		return func(ctx context.Context) (store.Store, error) { return zookeeper.New(ctx, conn, zookeeper.Config{}) }, err
+	default:
+		db, err := sql.Open("pgx", address)
+		return func(ctx context.Context) (store.Store, error) { return postgres.New(ctx, db, postgres.Config{}) }, err
+	}
+}
+
+// A member's process never returns from this. It is not in TestMain, which must also build where chaos does not.
+func init() { chaos.Main(connectMember) }
+
+// A deployment is a running store, for groups of real processes.
+type deployment struct {
+	*servers.Cluster
+	description string // for connectMember
+	deleteGroup func(t *testing.T, group string)
+	calls       func(t *testing.T) int // that the first server has taken, by its own count
+}
+
+// eachStore runs a subtest on each store, with the given number of servers where it can have more than one.
+func eachStore(t *testing.T, size int, test func(*testing.T, deployment)) {
+	t.Run("etcd", func(t *testing.T) { test(t, deployEtcd(t, size)) })
+	t.Run("zookeeper", func(t *testing.T) { test(t, deployZooKeeper(t, size)) })
+	t.Run("postgres", func(t *testing.T) { test(t, deployPostgres(t)) })
+}
+
+func deployEtcd(t *testing.T, size int) deployment {
+	cluster := servers.EtcdFor(t, size)
+	addrs := cluster.Addrs()
+	return deployment{
+		Cluster: cluster, description: "etcd " + strings.Join(addrs, ","),
+		deleteGroup: func(t *testing.T, group string) {
+			client := etcdClient(t, clientv3.Config{Endpoints: addrs})
+			_, err := client.Delete(t.Context(), "/dmutex/"+group+"/", clientv3.WithPrefix())
+			require.NoError(t, err)
+		},
+		calls: func(t *testing.T) int {
+			defer http.DefaultClient.CloseIdleConnections()
+			response, err := http.Get("http://" + addrs[0] + "/metrics")
+			require.NoError(t, err)
+			defer response.Body.Close()
+			return sumOf(t, `(?m)^grpc_server_started_total\{.*\} (\d+)$`, response.Body)
+		},
+	}
+}
+
+func deployZooKeeper(t *testing.T, size int) deployment {
+	cluster := servers.ZooKeeperFor(t, size)
+	addrs := cluster.Addrs()
+	return deployment{
+		Cluster: cluster, description: "zookeeper " + strings.Join(addrs, ","),
+		deleteGroup: func(t *testing.T, group string) {
+			deleteTree(t, zooKeeperConn(t, 10*time.Second, addrs...), "/dmutex/"+group)
+		},
+		calls: func(t *testing.T) int {
+			conn, err := net.Dial("tcp", addrs[0])
+			require.NoError(t, err)
+			defer conn.Close()
+			_, err = io.WriteString(conn, "srvr")
+			require.NoError(t, err)
+			return sumOf(t, `Received: (\d+)`, conn)
+		},
+	}
+}
+
+func deployPostgres(t *testing.T) deployment {
+	server := servers.PostgresFor(t)
+	return deployment{
+		Cluster: server.Cluster, description: "postgres " + server.URL(),
+		deleteGroup: func(t *testing.T, group string) {
+			execute(t, openDB(t, "pgx", server.URL()), "DELETE FROM dmutex_records WHERE group_name = '"+group+"'")
+		},
+		// The statistics views lag by seconds, and the log does not. It has the sessions that begin after the first count.
+		calls: func(t *testing.T) int {
+			db := openDB(t, "pgx", server.URL())
+			execute(t, db, "ALTER DATABASE postgres SET log_statement = 'all'")
+			log, err := os.ReadFile(server.DataDir(0) + ".log")
+			require.NoError(t, err)
+			return bytes.Count(log, []byte("LOG:  execute")) + bytes.Count(log, []byte("LOG:  statement"))
+		},
+	}
+}
+
+// sumOf adds up the numbers that a pattern captures.
+func sumOf(t *testing.T, pattern string, from io.Reader) (sum int) {
+	text, err := io.ReadAll(from)
+	require.NoError(t, err)
+	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
+		n, err := strconv.Atoi(string(match[1]))
+		require.NoError(t, err)
+		sum += n
+	}
+	return sum
+}
