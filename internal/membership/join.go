@@ -3,7 +3,6 @@ package membership
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +12,7 @@ import (
 // So a process that is firewalled stays out, and no join starts a hand-over that a dead member would hold up.
 type joining struct {
 	welcomedAt map[string]time.Duration // by key
-	unanswered map[string]string        // addresses by key, in this round
+	unanswered map[string]int           // knocks in a row, by key
 	nextKnock  time.Duration
 
 	candidates []candidate // at the first member: newcomers that have reached everybody in the view
@@ -53,8 +52,8 @@ func (m *Machine) Refusal() error {
 // Obstacle says why this process is in no view.
 func (m *Machine) Obstacle() error {
 	switch {
-	case m.storeErr != nil:
-		return fmt.Errorf("the store does not work: %w", m.storeErr)
+	case m.storeProblem() != nil:
+		return fmt.Errorf("the store does not work: %w", m.storeProblem())
 	case !m.Listed(m.now):
 		return errors.New("the store has not answered")
 	case m.Refusal() != nil:
@@ -65,11 +64,23 @@ func (m *Machine) Obstacle() error {
 		return fmt.Errorf("this member resigned because it could not reach %q", m.resignedOver)
 	case m.own != nil && m.hasTwin(m.own.member):
 		return fmt.Errorf("waiting for the lease of an earlier member at %q to run out", m.config.Addr)
-	case len(m.unanswered) > 0:
-		return fmt.Errorf("members %q do not answer", slices.Sorted(maps.Values(m.unanswered)))
+	case m.silentMembers() != nil:
+		return fmt.Errorf("members %q do not answer", m.silentMembers())
 	default:
 		return errors.New("waiting to be admitted")
 	}
+}
+
+// silentMembers returns the addresses of those who have let a whole round of knocks pass.
+func (m *Machine) silentMembers() (addrs []string) {
+	if m.view != nil {
+		for _, member := range m.view.Members {
+			if m.unanswered[member.Key] > 1 {
+				addrs = append(addrs, member.Addr)
+			}
+		}
+	}
+	return addrs
 }
 
 // hasTwin reports whether another record has a member's address. Then the member is not admitted, so a process that
@@ -92,17 +103,17 @@ func (m *Machine) maybeKnock() {
 	m.nextKnock = m.now.Mono + m.lease/20
 	m.due(m.nextKnock)
 
-	m.unanswered = map[string]string{}
-	welcomedAt := map[string]time.Duration{} // without those who have left the view
+	// Both are made anew, to be without those who have left the view.
+	unanswered, welcomedAt := map[string]int{}, map[string]time.Duration{}
 	for _, member := range m.view.Members {
 		if at, ok := m.welcomedAt[member.Key]; ok && m.now.Mono-at < m.freshness() {
 			welcomedAt[member.Key] = at
 		} else {
-			m.unanswered[member.Key] = member.Addr
+			unanswered[member.Key] = m.unanswered[member.Key] + 1
 			m.send(member.Addr, message{kind: kindKnock})
 		}
 	}
-	m.welcomedAt = welcomedAt
+	m.unanswered, m.welcomedAt = unanswered, welcomedAt
 	m.maybeSendReady()
 }
 

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -51,8 +52,8 @@ func (m *Machine) CheckLease(now Time) {
 	m.now = now
 	if m.leased() && now.reached(m.own.trustedUntil) {
 		cause := errNotRenewed
-		if m.storeErr != nil {
-			cause = fmt.Errorf("%w: %w", cause, m.storeErr)
+		if problem := m.storeProblem(); problem != nil {
+			cause = fmt.Errorf("%w: %w", cause, problem)
 		}
 		m.Lapse(now, cause)
 	}
@@ -133,6 +134,7 @@ func (m *Machine) handleWrite(result storecall.Result) {
 	}
 	w := own.writes[at]
 	own.writes = slices.Delete(own.writes, at, at+1)
+	m.writeErr = m.storeErr
 
 	switch {
 	case result.Err == nil:
@@ -174,6 +176,9 @@ func (m *Machine) checkOwnRecord(listingID uint64) {
 		own.nextWrite = m.now.Mono
 	}
 }
+
+// storeProblem returns why the store does not work for this process, or nil. It may let it read and not write.
+func (m *Machine) storeProblem() error { return cmp.Or(m.storeErr, m.writeErr) }
 
 // noteOutcome records how the store is doing, and reports whether the result concerns the store that is known.
 func (m *Machine) noteOutcome(err error) bool {

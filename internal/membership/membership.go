@@ -93,6 +93,7 @@ type Machine struct {
 	leaving    bool
 	lastCallID uint64
 	storeErr   error // why the last call failed, until one succeeds
+	writeErr   error // the same, for writes of this process's record alone
 	answeredAt time.Duration
 
 	limiter logging.Limiter

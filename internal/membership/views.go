@@ -65,9 +65,7 @@ func (m *Machine) maybeWriteView() {
 func (m *Machine) nextView() *View {
 	switch {
 	case m.absent > 0:
-		// The records come from the same listing as the view that is replaced, so one that is absent was deleted, and
-		// is not merely newer than the listing. Nobody is admitted as well, or a process that keeps crashing could
-		// put a dead member in every view.
+		// Nobody is admitted as well, or a process that keeps crashing could put a dead member in every view.
 		stay := slices.DeleteFunc(slices.Clone(m.view.Members), func(p Member) bool { return m.sightings[p.Key] == nil })
 		return &View{Settings: m.view.Settings, Members: stay}
 	case m.view == nil || len(m.view.Members) == 0:

@@ -27,7 +27,7 @@ type watch struct {
 	unreadable  error         // the view is not of a format that this release reads
 	sightings   map[string]*sighting
 	keys        []string // of sightings, sorted
-	absent      int      // members of the view without a record
+	absent      int      // members of the view whose records were deleted
 	nextExpiry  time.Duration
 	gone        bool // neither a record nor the view is of this process, which is leaving
 
@@ -117,8 +117,10 @@ func (m *Machine) handleListing(result storecall.Result) {
 	// A listing that overlapped this one might show an earlier instant.
 	m.pending, m.retryAt, m.viewTried = nil, 0, false
 	m.listed, m.listedAt = true, m.now.Mono
+	earlierView, earlierSightings := m.view, m.sightings
 	m.read(result.Records)
 	m.wanted = m.hintPending && (m.view == nil || m.view.Epoch < m.hintedEpoch)
+	m.countAbsent(earlierView, earlierSightings)
 	m.hintPending = false
 
 	m.checkOwnRecord(result.ID)
@@ -147,13 +149,23 @@ func (m *Machine) read(records []store.Record) {
 	slices.Sort(m.keys)
 	m.sightings = sightings
 	m.readView(view)
+}
 
-	m.absent = 0
-	if m.view != nil {
-		for _, member := range m.view.Members {
-			if sightings[member.Key] == nil {
-				m.absent++
-			}
+// countAbsent counts the members whose records were deleted. A listing's values may be newer than its keys: the store
+// reads the keys, J creates its record and is admitted, and the store reads the view. So a missing record shows a
+// deletion only if the listing before had the record or this view. Otherwise it takes another listing to tell.
+func (m *Machine) countAbsent(earlierView *View, earlierSightings map[string]*sighting) {
+	if m.absent = 0; m.view == nil {
+		return
+	}
+	for _, member := range m.view.Members {
+		switch {
+		case m.sightings[member.Key] != nil:
+		case m.view == earlierView || earlierSightings[member.Key] != nil:
+			m.absent++
+		default:
+			m.absent, m.wanted = 0, true
+			return
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/member"
+	"github.com/godmutex/go-dmutex/internal/storecall"
 )
 
 func TestFailoverTakesALeaseAndAHalfAtTheMedianAndTwoAtWorst(t *testing.T) {
@@ -129,6 +130,24 @@ func TestAMemberWhoseListingPredatesAJoinerCannotLeaveItOut(t *testing.T) {
 		hold := joiner.lock("a")
 		g.after(g.leases(phase/10), func() { leaver.shutDown(g.Lease) })
 		g.settle(3)
+		g.run(g.Lease)
+		g.handOn(hold, g.queue(slow, "a", exclusive))
+		g.Zero(joiner.member.Counters().Membership.Lapses)
+	})
+}
+
+func TestAMemberWhoseKeysPredateAJoinerAndWhoseViewDoesNotCannotLeaveItOut(t *testing.T) {
+	sweep(t, outside(3), 10, func(g *group, phase float64) {
+		g.judge.beCalm()
+		slow := g.at(1)
+		g.store.intercept = func(p *process, c storecall.Call, f *fate) {
+			if p == slow && c.IsList() {
+				f.valuesAt, f.answerAt = f.effectAt+g.Lease/20, f.answerAt+g.Lease/20
+			}
+		}
+		g.run(g.leases(phase / 10))
+		joiner := g.join()
+		hold := joiner.lock("a")
 		g.run(g.Lease)
 		g.handOn(hold, g.queue(slow, "a", exclusive))
 		g.Zero(joiner.member.Counters().Membership.Lapses)

@@ -49,6 +49,7 @@ const (
 // A fate is what becomes of one call. Its times count from the call, and one that fails may still take effect.
 type fate struct {
 	effectAt, answerAt time.Duration // or never
+	valuesAt           time.Duration // a listing has its keys at effectAt, and reads their values again if this is later
 	err                error
 }
 
@@ -61,7 +62,10 @@ func (s *outsideStore) fateOf(p *process, c storecall.Call) fate {
 		return w.hop()
 	}
 	f := fate{effectAt: leg()}
-	f.answerAt = f.effectAt + leg()
+	if c.IsList() && w.chance(s.slow) {
+		f.valuesAt = f.effectAt + leg()
+	}
+	f.answerAt = max(f.effectAt, f.valuesAt) + leg()
 	switch {
 	case s.outages[p.machine] == refusing:
 		f = fate{effectAt: never, answerAt: w.hop(), err: errRefused}
@@ -85,6 +89,9 @@ func (s *outsideStore) call(p *process, c storecall.Call) {
 	var result storecall.Result
 	if f.effectAt != never {
 		w.after(f.effectAt, func() { result = s.apply(p, c) })
+	}
+	if f.valuesAt > f.effectAt {
+		w.after(f.valuesAt, func() { s.refresh(result.Records) })
 	}
 	p.after(f.answerAt, func() {
 		if f.err != nil {
@@ -113,10 +120,22 @@ func (s *outsideStore) apply(p *process, c storecall.Call) (result storecall.Res
 	return result
 }
 
-func (s *outsideStore) swap(c storecall.Call) (version int64, err error) {
-	at, found := slices.BinarySearchFunc(s.records, c.Key, func(r store.Record, key string) int {
+func (s *outsideStore) refresh(listed []store.Record) {
+	for i, r := range listed {
+		if at, found := s.find(r.Key); found {
+			listed[i] = s.records[at]
+		}
+	}
+}
+
+func (s *outsideStore) find(key string) (at int, found bool) {
+	return slices.BinarySearchFunc(s.records, key, func(r store.Record, key string) int {
 		return strings.Compare(r.Key, key)
 	})
+}
+
+func (s *outsideStore) swap(c storecall.Call) (version int64, err error) {
+	at, found := s.find(c.Key)
 	switch {
 	case found && s.records[at].Version != c.Old, !found && c.Old != 0:
 		return 0, store.ErrConflict
