@@ -35,7 +35,7 @@ type session struct {
 	intern      func([]byte) string
 	received    algorithm.Message
 	problem     error        // with the packet being received
-	suspected   map[int]bool // members whose silence the others have been told of
+	suspected   map[int]bool // members whose present silence the others have been told of
 	stalled     list[*lock]
 	election    *election.Machine   // nil unless Centralized
 	algorithm   algorithm.Algorithm // nil until the election is over

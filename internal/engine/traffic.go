@@ -36,6 +36,9 @@ func (e *Engine) Receive(now time.Duration, from int, packet []byte) (otherEpoch
 	if err := s.link.Receive(now, from, piece); err != nil {
 		s.problem = err
 	}
+	if len(s.suspected) > 0 && s.link.Silence(now, from) == 0 {
+		delete(s.suspected, from)
+	}
 	e.settle()
 	return 0, s.problem
 }

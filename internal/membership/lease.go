@@ -50,13 +50,18 @@ func (m *Machine) leased() bool { return m.own != nil && m.own.version != 0 }
 // CheckLease ends the incarnation if its lease has run out. It must precede anything that relies on the lease.
 func (m *Machine) CheckLease(now Time) {
 	m.now = now
-	if m.leased() && now.reached(m.own.trustedUntil) {
-		cause := errNotRenewed
-		if problem := m.storeProblem(); problem != nil {
-			cause = fmt.Errorf("%w: %w", cause, problem)
-		}
-		m.Lapse(now, cause)
+	if !m.leased() {
+		return
 	}
+	if left := m.LeaseLeft(now); left > 0 {
+		m.deadline = min(m.deadline, now.Mono+left) // after a suspend, the wall clock brings the end forward
+		return
+	}
+	cause := errNotRenewed
+	if problem := m.storeProblem(); problem != nil {
+		cause = fmt.Errorf("%w: %w", cause, problem)
+	}
+	m.Lapse(now, cause)
 }
 
 // LeaseLeft returns for how long the lease is good without another renewal.
@@ -109,7 +114,8 @@ func (m *Machine) maybeRenew() {
 		m.writeRecord()
 		m.due(m.own.nextWrite)
 	}
-	m.due(m.own.trustedUntil.Mono)
+	// No timer notices a suspend, so the wall clock is read often enough to tell a holder before its successor starts.
+	m.due(m.now.Mono + min(m.LeaseLeft(m.now), m.lease/10))
 }
 
 func (m *Machine) writeRecord() {

@@ -30,8 +30,6 @@ type Time struct {
 
 func (t Time) add(d time.Duration) Time { return Time{Mono: t.Mono + d, Wall: t.Wall + d} }
 
-func (t Time) reached(limit Time) bool { return t.Mono >= limit.Mono || t.Wall >= limit.Wall }
-
 // Config describes one process.
 type Config struct {
 	Addr     string

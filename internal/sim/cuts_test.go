@@ -3,6 +3,8 @@ package sim
 import (
 	"fmt"
 	"testing"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
 )
 
 func TestAHolderWhosePacketsVanishIsToldBeforeItsSuccessorStarts(t *testing.T) {
@@ -46,7 +48,8 @@ func TestAMemberThatIsCutOffFromAllButTheStoreResignsAlone(t *testing.T) {
 					g.run(g.Lease)
 				}
 				g.network.isolate(loner.machine)
-				r := other.acquire("a", try)
+				// Of so many names, some need another member under any algorithm.
+				r := other.acquire("a", engine.Options{Limited: true, Also: []string{"b", "c", "d", "e"}})
 				g.await(3, func() bool { return r.held() && len(other.member.View().Members) == 4 })
 				g.run(g.leases(3))
 				g.Equal([]string{loner.addr}, g.resignations())

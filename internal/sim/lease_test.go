@@ -140,6 +140,7 @@ func TestAHolderThatWakesJustInTimeIsToldAsTheWallClockEndsItsLease(t *testing.T
 		end := g.now + holder.member.LeaseLeft(holder.time())
 		g.network.isolate(holder.machine)
 		g.store.fail(hanging, holder.machine)
+		g.LessOrEqual(holder.member.Deadline()-holder.time().Mono, g.Lease/10, "its timer would run on after waking")
 		holder.suspend()
 		g.run(g.leases(0.79))
 		holder.wake()

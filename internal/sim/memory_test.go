@@ -30,13 +30,17 @@ func TestRequestsThatTimeOutInALoopWhilePeersAreDeadTakeBoundedMemory(t *testing
 				peer.crash()
 			}
 		}
-		before := liveHeap()
-		for i := range size(2000, 20_000) { // unbounded, each would queue two kilobytes
-			r := p.acquire(name, engine.Options{Limited: i%2 == 0})
-			g.run(time.Microsecond)
-			r.release()
+		timeOut := func(requests int) {
+			for i := range requests { // unbounded, each would queue two kilobytes
+				r := p.acquire(name, engine.Options{Limited: i%2 == 0})
+				g.run(time.Microsecond)
+				r.release()
+			}
 		}
-		g.Less(liveHeap()-before, int64(3<<20))
+		timeOut(2000) // until the link's queues are full
+		before := liveHeap()
+		timeOut(size(2000, 20_000))
+		g.Less(liveHeap()-before, int64(1<<20), "more than the repeats that may be in flight")
 		g.await(2, p.lock(name).held)
 	})
 }
