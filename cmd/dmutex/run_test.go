@@ -187,3 +187,12 @@ func TestTwentyRunsEndAtTwentyAndCostAResidentNoHold(t *testing.T) {
 	assert.Equal(t, fmt.Sprintln(len(runs)), string(count))
 	assert.NoError(t, kept.Err())
 }
+
+func TestRunKeepsAHoldersNameAsText(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, func(cfg *dmutex.Config) { cfg.Name = "web\n\x1b[2J" })
+	c.hold("x")
+	p := c.shell("x", "true")
+	p.stderr.await(t, `held by "web\n\x1b[2J" (`)
+	assert.Regexp(t, `^(dmutex: [ -~]+\n)+$`, p.stderr.String())
+}

@@ -2,12 +2,15 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	"go.uber.org/zap"
@@ -18,6 +21,8 @@ import (
 const (
 	secretVariable = "DMUTEX_SECRET"
 	maxSecretBytes = 64 << 10
+	maxPEMBytes    = 4 << 20 // a system's bundle of authorities is about 200 KiB
+	byteOrderMark  = "\ufeff"
 )
 
 // security is the flags that say whom the transport hears.
@@ -64,16 +69,20 @@ func (s *security) secret() ([]byte, error) {
 		}
 		return nil, nil
 	}
-	file, err := os.Open(s.secretFile)
-	if err != nil {
-		return nil, fmt.Errorf("--secret-file: %w", err)
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
+	content, err := readUpTo(s.secretFile, maxSecretBytes+1)
 	if err != nil {
 		return nil, fmt.Errorf("--secret-file: %w", err)
 	}
 	return cleanSecret(fmt.Sprintf("--secret-file %q", s.secretFile), content)
+}
+
+func readUpTo(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
 }
 
 // cleanSecret takes away what editors and shells add to text. A secret of raw bytes stays as it is.
@@ -84,7 +93,7 @@ func cleanSecret(source string, secret []byte) ([]byte, error) {
 	case len(secret) > 0 && bytes.Count(secret, []byte{0}) >= len(secret)/3+1:
 		return nil, fmt.Errorf("%s looks like UTF-16: save it as UTF-8", source)
 	case utf8.Valid(secret):
-		secret = bytes.TrimSpace(bytes.TrimPrefix(secret, []byte("\ufeff")))
+		secret = bytes.TrimSpace(bytes.TrimPrefix(secret, []byte(byteOrderMark)))
 		secret = bytes.ReplaceAll(secret, []byte("\r\n"), []byte("\n"))
 	}
 	if len(secret) == 0 {
@@ -101,17 +110,44 @@ func (s *security) certificates() (*tls.Config, error) {
 	if s.cert == "" || s.key == "" || s.ca == "" {
 		return nil, errors.New("--tls-cert, --tls-key and --tls-ca go together: give all three")
 	}
-	certificate, err := tls.LoadX509KeyPair(s.cert, s.key)
+	cert, certErr := readPEM("--tls-cert", s.cert)
+	key, keyErr := readPEM("--tls-key", s.key)
+	ca, caErr := readPEM("--tls-ca", s.ca)
+	if err := cmp.Or(certErr, keyErr, caErr); err != nil {
+		return nil, err
+	}
+	certificate, err := tls.X509KeyPair(cert, key)
+	if err != nil && bytes.Contains(key, []byte("ENCRYPTED")) {
+		return nil, fmt.Errorf("--tls-key %q has a passphrase: write a copy without one with `openssl pkey`", s.key)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
-	pem, err := os.ReadFile(s.ca)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-ca: %w", err)
-	}
 	authority := x509.NewCertPool()
-	if !authority.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--tls-ca: %q has no PEM certificate", s.ca)
+	if !authority.AppendCertsFromPEM(ca) {
+		return nil, fmt.Errorf("--tls-ca %q has no certificate", s.ca)
 	}
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: authority}, nil
+}
+
+func readPEM(flag, path string) ([]byte, error) {
+	if strings.Contains(path, "-----BEGIN") { // the error of opening it would put a key in the log
+		return nil, fmt.Errorf("%s takes the path of a file, and was given its content", flag)
+	}
+	content, err := readUpTo(path, maxPEMBytes+1)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	// Package pem would skip the block after a mark without a word, also in the middle of files that were joined.
+	text := bytes.ReplaceAll(content, []byte(byteOrderMark), nil)
+	switch block, _ := pem.Decode(text); {
+	case len(content) > maxPEMBytes:
+		return nil, fmt.Errorf("%s %q is over the limit of %d MiB: is it the right file?", flag, path, maxPEMBytes>>20)
+	case len(text) == 0:
+		return nil, fmt.Errorf("%s %q is empty", flag, path)
+	case block == nil:
+		return nil, fmt.Errorf("%s %q is not PEM: it must be UTF-8 text from a line -----BEGIN to a line -----END, "+
+			"with LF or CRLF line ends", flag, path)
+	}
+	return text, nil
 }

@@ -3,37 +3,13 @@
 package main
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"net"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
-
-// selfSigned returns the environment for a certificate that is its own authority.
-func selfSigned(t *testing.T) []string {
-	public, private, err := ed25519.GenerateKey(nil)
-	require.NoError(t, err)
-	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv6loopback}, DNSNames: []string{"localhost"},
-	}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	require.NoError(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	require.NoError(t, err)
-	save := func(kind string, der []byte) string {
-		return writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-	}
-	path := save("CERTIFICATE", certificate)
-	return []string{"DMUTEX_TLS_CERT=" + path, "DMUTEX_TLS_CA=" + path, "DMUTEX_TLS_KEY=" + save("PRIVATE KEY", key)}
-}
 
 func TestWitnessesServeRunsWithVotersAsPeopleTypeThem(t *testing.T) {
 	t.Parallel()
@@ -67,4 +43,29 @@ func TestWitnessesServeRunsWithVotersAsPeopleTypeThem(t *testing.T) {
 			witnesses[1].stderr.await(t, "certificate")
 		})
 	}
+}
+
+func TestWitnessLogsAnOutageAndItsEndWithNamesAsText(t *testing.T) {
+	t.Parallel()
+	voters := freePorts(t, "127.0.0.1", 2)
+	witness := func(addr string) *process {
+		return prepare(t, nil, "serve", "--listen", addr, "--voters", strings.Join(voters, ","), "--lease", "1s",
+			"--group", "<b>\nforged\x1b[2J\u009b\u202e.").start()
+	}
+	stays, leaves := witness(voters[0]), witness(voters[1])
+	stays.stderr.await(t, "info ready")
+	leaves.stderr.await(t, "info ready")
+	leaves.signal(syscall.SIGTERM)
+	leaves.exits(0)
+	stays.stderr.await(t, "error no quorum")
+	witness(voters[1])
+	assert.Eventually(t, func() bool {
+		_, since, _ := strings.Cut(stays.stderr.String(), "error no quorum")
+		return strings.Contains(since, "info ready")
+	}, patience, lease/100)
+
+	stays.signal(syscall.SIGTERM)
+	logged := stays.exits(0).stderr.String()
+	assert.Contains(t, logged, `<b>\nforged\u001b[2J\u009b\u202e.`)
+	assert.Regexp(t, `^(dmutex: [ -~]+\n)+$`, logged)
 }

@@ -67,6 +67,7 @@ func get(node *dmutex.Node, target string, header ...string) *httptest.ResponseR
 // shop returns a page of four members and a witness in the middle of a busy day.
 func shop(t *testing.T, trouble func(*transport.Network)) (page *httptest.ResponseRecorder) {
 	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2026, 12, 1, 9, 30, 0, 0, time.UTC))) // for tokens of their real length
 		network, names := transport.NewNetwork(), []string{"shop-0", "shop-1", "batch-0", "batch-1", "witness"}
 		nodes := make([]*dmutex.Node, len(names))
 		var joins sync.WaitGroup
