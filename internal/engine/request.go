@@ -217,6 +217,9 @@ func (e *Engine) admit(l *lock, carried bool) {
 		}
 		x.try.active = false
 		e.timers.stop(r)
+		for i := range x.taken {
+			e.touch(r.seat(i).value.lock) // a try that has won is a use, which the probes there must hear of
+		}
 	}
 	e.counters.Waiting--
 	e.counters.Held++

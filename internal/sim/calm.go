@@ -115,7 +115,10 @@ func (j *judge) noteFirstInLine(l *ledger, p *process) {
 // timestamp order allow no such thing. The ring allows it to each member once, as the token goes by. So does Maekawa,
 // where a member learns of the waiter's stamp only from the voter that they share.
 func (j *judge) checkOrder(l *ledger, r *request) {
-	w := j.world
+	w, takenAt := j.world, j.world.now
+	if l != j.locks[r.names[len(r.names)-1]] {
+		takenAt = r.askedAt // at the earliest: only the taking of its last name shows
+	}
 	for _, q := range l.live {
 		if !j.calm() || q.process == r.process || !q.waiting() || !q.conflicts(r) ||
 			max(q.firstInLineAt, j.steadyAt) >= l.askingSince[r.process]-j.reach() {
@@ -123,7 +126,7 @@ func (j *judge) checkOrder(l *ledger, r *request) {
 		}
 		at, again := q.overtakenAt[r.process]
 		strict := w.Algorithm == engine.Centralized || w.Algorithm == engine.RicartAgrawala
-		if strict || again && at > j.steadyAt && w.now > at+j.reach() {
+		if strict || again && at > j.steadyAt && takenAt > at+j.reach() {
 			j.failf("Ordering: %v passes %v, which has been first in line since %v", r, q, q.firstInLineAt)
 		}
 		if q.overtakenAt == nil {

@@ -193,6 +193,16 @@ func TestAShortJobOnReplicasWhoseClocksDifferRunsOnceATick(t *testing.T) {
 	})
 }
 
+func TestATryDoesNotWaitForATryOfSeveralNamesThatHasWon(t *testing.T) {
+	sweep(t, outside(5), 20, func(g *group, phase float64) {
+		both := g.at(4).acquire("a", engine.Options{Limited: true, Also: []string{"b"}})
+		g.run(time.Duration(phase * float64(4*g.latency)))
+		one := g.at(3).acquire("a", try)
+		g.await(promptly, func() bool { return both.answered() && one.answered() })
+		g.NotEqual(both.held(), one.held())
+	})
+}
+
 func TestLockingAndUnlockingNeverCallTheStore(t *testing.T) {
 	script(t, outside(3), func(g *group) {
 		calls := func() int { return g.store.lists + g.store.swaps }
