@@ -31,6 +31,8 @@ func TestMistakesGetAMessageWithTheRightForm(t *testing.T) {
 		{"serve " + member, "", "not in --voters"},
 		{"serve " + member + "--tls-cert c", "", "give all three"},
 		{"serve " + member + "--secret-file " + writeFile(t, "\n"), "", "is empty"},
+		{"serve " + member, secretVariable + "=short", "the secret has 5 bytes and needs at least 16"},
+		{"serve " + member + "--advertise 0.0.0.0:1", "", `--advertise: "0.0.0.0:1" is a wildcard`},
 		{"run " + member + "x ls -l", "", "two dashes and a command"},
 		{"run " + member + "x --", "", "two dashes and a command"},
 		{"run " + member + "--wait -1s x -- true", "", "use at least 0s"},

@@ -76,7 +76,7 @@ func (m *member) join(ctx context.Context) (*dmutex.Node, error) {
 	if err == nil {
 		return node, nil
 	}
-	reworded := errors.New(inFlagTerms(err.Error()))
+	reworded := errors.New(strings.Replace(inFlagTerms(err.Error()), "context deadline exceeded: dmutex", "gave up", 1))
 	if ctx.Err() != nil {
 		return nil, exit{exitTimedOut, reworded}
 	}

@@ -34,6 +34,7 @@ func TestRun(t *testing.T) {
 		{"leaves cleanly when interrupted while waiting", runLeavesWhenInterrupted},
 		{"keeps the lock for background processes and then kills them", runOutlastsBackground},
 		{"names a setting that differs", runNamesAMismatch},
+		{"exits 69 when its port is taken", runCannotListen},
 		{"takes the whole command with it when killed", runTakesTheCommandWithIt},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, shared.in(t)) })
@@ -132,6 +133,10 @@ func runNamesAMismatch(t *testing.T, c *cluster) {
 		`--algorithm is "token-ring" here and "centralized" there`)
 }
 
+func runCannotListen(t *testing.T, c *cluster) {
+	assert.Contains(t, c.shell("x", "true", "--listen", c.node.Addr()).exits(exitUnavailable).stderr.String(), "in use")
+}
+
 // stubborn prints the IDs of two processes that only SIGKILL ends.
 const stubborn = `trap "" TERM INT HUP; sleep 60 & echo $$ $!; wait`
 
@@ -165,7 +170,7 @@ func TestRunWithAWaitGivesUpOnSilentVoters(t *testing.T) {
 	voter := freePorts(t, "127.0.0.1", 1)[0]
 	p := prepare(t, nil, "run", "--listen", "127.0.0.1:0", "--group", "jobs", "--voters", voter, "--lease", "100ms",
 		"--wait", "0", "x", "--", "true").start().exits(exitTimedOut)
-	assert.Contains(t, p.stderr.String(), fmt.Sprintf("voters [%q] did not answer", voter))
+	assert.Contains(t, p.stderr.String(), fmt.Sprintf("gave up: no quorum: voters [%q] did not answer", voter))
 }
 
 // It is not parallel, as it keeps both cores busy.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"strings"
 	"unicode/utf8"
@@ -55,10 +56,14 @@ func (s *security) listen(addr, advertise string, logger *zap.Logger) (*transpor
 	tcp, err := transport.ListenTCP(addr, transport.TCPConfig{
 		Advertise: advertise, Secret: secret, TLS: certificates, Insecure: s.insecure, Logger: logger,
 	})
-	if err != nil {
-		return nil, errors.New(inFlagTerms(err.Error()))
+	if err == nil {
+		return tcp, nil
 	}
-	return tcp, nil
+	status := exitUsage
+	if errors.As(err, new(net.Error)) { // the port or the resolver, which may work next time
+		status = exitUnavailable
+	}
+	return nil, exit{status, errors.New(inFlagTerms(err.Error()))}
 }
 
 // secret returns nil if none is given.
