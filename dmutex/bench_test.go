@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/dmutex"
@@ -114,4 +115,29 @@ func BenchmarkWaiters(b *testing.B) {
 			b.ReportMetric(float64(timeLocks(10_000))/float64(withFew), "10000/10")
 		}
 	})
+}
+
+// BenchmarkTries reports how much longer a try takes to end when 100,000 wait for a holder at once than when 1,000 do.
+// They all end in a few events, during which the lease is not renewed.
+func BenchmarkTries(b *testing.B) {
+	nodes := local(b, 3, dmutex.Config{})
+	holder := nodes[1].Mutex("x")
+	holder.Lock()
+	defer holder.Unlock()
+	timeTries := func(tries int) float64 {
+		deadline := time.Now().Add(2 * time.Second)
+		var all sync.WaitGroup
+		for range tries {
+			all.Go(func() {
+				_, err := nodes[0].Acquire(context.Background(), "x", dmutex.MaxWait(max(time.Until(deadline), 0)))
+				assert.ErrorIs(b, err, dmutex.ErrBusy)
+			})
+		}
+		all.Wait()
+		return float64(time.Since(deadline)) / float64(tries)
+	}
+	for b.Loop() {
+		b.ReportMetric(timeTries(100_000)/timeTries(1000), "100000/1000")
+	}
+	require.Zero(b, nodes[0].Stats().Lapses)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/godmutex/go-dmutex/dmutex"
@@ -33,6 +34,34 @@ func TestAHoldLastsTenLeasesUnaided(t *testing.T) {
 		require.Equal(t, context.Canceled, hold.Err())
 		require.Equal(t, context.Canceled, context.Cause(hold.Context()))
 		require.NoError(t, waiter.granted(t).Release())
+	})
+}
+
+func TestAHolderWhoseLogIsBlockedStillHearsOfItsLoss(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		var blocked atomic.Bool
+		unblock := make(chan struct{})
+		core, logs := observer.New(zap.InfoLevel)
+		cfg.Logger = zap.New(core, zap.Hooks(func(zapcore.Entry) error {
+			if blocked.Load() {
+				<-unblock
+			}
+			return nil
+		}))
+		g, nodes := embedded(t, 3, cfg)
+		hold := acquire(t, nodes[2], "x")
+		done := hold.Context().Done()
+		blocked.Store(true)
+		g.isolate(nodes[2], nodes)
+		acquire(t, nodes[0], "x")
+		select {
+		case <-done:
+		default:
+			t.Error("the successor has started, and the holder's context has not ended")
+		}
+		close(unblock)
+		synctest.Wait()
+		require.Equal(t, 1, logs.FilterMessageSnippet("lease ended").Len())
 	})
 }
 

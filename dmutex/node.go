@@ -12,6 +12,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/internal/backdoor"
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/logging"
 	"github.com/godmutex/go-dmutex/internal/member"
 )
 
@@ -26,6 +27,7 @@ type Node struct {
 	stopOnce sync.Once
 
 	status statusExchange
+	log    logging.Backlog // of the member, which logs under mu
 
 	// mu guards the rest, and the Holds of this node. Take it with lock, and give it up with unlock.
 	mu      sync.Mutex
@@ -73,7 +75,7 @@ func start(cfg Config, founders int) *Node {
 		Engine: engine.Config{
 			Algorithm: engine.Algorithm(cfg.Algorithm), Election: cfg.Election, Lease: cfg.Lease, NoCache: cfg.NoCache,
 		},
-		Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Logger: cfg.Logger,
+		Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Logger: n.log.Detach(cfg.Logger),
 	}, (*host)(n), n.now())
 	cfg.Transport.Receive(n.receive)
 	n.tick()

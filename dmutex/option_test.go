@@ -2,6 +2,7 @@ package dmutex_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/dmutex/dmutextest"
+	"github.com/godmutex/go-dmutex/internal/testflag"
 )
 
 func requireBusy(t *testing.T, node *dmutex.Node, name string, opts ...dmutex.Option) {
@@ -282,5 +284,29 @@ func TestHoldsWithEveryOptionSurviveViewChanges(t *testing.T) {
 		all := acquire(t, late, "read", dmutex.Also("a", "b", "job"))
 		require.Greater(t, all.Token(), holds[2].Token())
 		require.NoError(t, all.Release())
+	})
+}
+
+func TestMoreTriesOfADeadHoldersLockThanTheLinkHasRoomForAllEnd(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		g, nodes := embedded(t, 3, cfg)
+		name := strings.Repeat("n", 1000)
+		acquire(t, nodes[2], name)
+		unrelated := acquire(t, nodes[0], "unrelated")
+		g.isolate(nodes[2], nodes)
+		var won atomic.Int32
+		var tries sync.WaitGroup
+		for range testflag.Size(1000, 100_000) {
+			tries.Go(func() {
+				if _, err := nodes[0].Acquire(t.Context(), name, dmutex.MaxWait(lease/10)); err == nil {
+					won.Add(1)
+				} else {
+					assert.ErrorIs(t, err, dmutex.ErrBusy)
+				}
+			})
+		}
+		tries.Wait()
+		require.EqualValues(t, 1, won.Load())
+		require.NoError(t, unrelated.Err())
 	})
 }

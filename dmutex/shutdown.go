@@ -26,6 +26,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	held := n.halt()
 	var err error
 	n.stopOnce.Do(func() { err = n.free() })
+	n.log.Flush(ctx)
 	if len(held) > maxNamesInError {
 		return fmt.Errorf("dmutex: shut down with %q and %d more locks still held: %w",
 			held[:maxNamesInError], len(held)-maxNamesInError, ctx.Err())

@@ -78,6 +78,7 @@ type Engine struct {
 	timers  timers
 
 	unreleasedLost int
+	barred         list[*Request]
 	closing        bool
 
 	writer, packetWriter *wire.Writer
@@ -140,8 +141,14 @@ func (e *Engine) settle() {
 			e.settleLock(l)
 		}
 		e.touched = emptied(e.touched)
-		if s := e.session; s == nil || !s.deliverOwn() && !s.resumeStalled() {
+		s := e.session
+		if s == nil {
 			return
+		}
+		if !s.deliverOwn() {
+			if s.spreadProbes(); !s.resumeStalled() {
+				return
+			}
 		}
 	}
 }
@@ -158,7 +165,6 @@ func (e *Engine) settleLock(l *lock) {
 		l.askedStamp = 0
 	}
 	if s := e.session; s != nil {
-		s.setStalled(l, l.stalled && !l.waiters.empty())
 		if s.open {
 			s.serveClaims(l)
 			s.serveGrant(l)

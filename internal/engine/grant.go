@@ -31,7 +31,7 @@ func (s *session) serveGrant(l *lock) {
 	if l.cached && !idle {
 		e.cache.remove(l)
 	}
-	s.setStalled(l, needsGrant || l.stalled && next != nil)
+	s.setStalled(l, needsGrant)
 	if idle && !l.cached {
 		e.keep(l)
 	}
@@ -72,7 +72,7 @@ func (e *Engine) giveBack(l *lock) {
 	e.session.algorithm.Release(l.name)
 }
 
-// setStalled records whether a lock has held back a message because the link is congested. Such a lock costs nothing
+// setStalled records whether a lock has held back its request because the link is congested. Such a lock costs nothing
 // more however often its waiters come and go, which bounds the link's queues while a peer is dead.
 func (s *session) setStalled(l *lock, stalled bool) {
 	switch {
@@ -94,7 +94,6 @@ func (s *session) resumeStalled() bool {
 	}
 	l := s.stalled.front.value
 	s.setStalled(l, false)
-	s.wantProbes(l)
 	s.engine.touch(l)
 	return true
 }

@@ -37,6 +37,6 @@ func (e *Engine) Uses(now time.Duration) []Use {
 // Idle reports whether the engine and its algorithm remember nothing about any name.
 func (e *Engine) Idle() bool {
 	s := e.session
-	return len(e.locks) == 0 && len(e.timers) == 0 &&
+	return len(e.locks) == 0 && len(e.timers) == 0 && e.barred.empty() &&
 		(s == nil || len(s.tries) == 0 && (s.algorithm == nil || s.algorithm.Idle()))
 }

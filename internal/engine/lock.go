@@ -12,6 +12,8 @@ type lock struct {
 	holders list[place] // all in one mode, and either all lost or none
 	waiters list[place] // first come, first served
 
+	waitingWriters int32 // see countWriter
+
 	grant   grant
 	carried int32 // holders that rest on a claim of the hand-over; the others rest on the grant
 	onGrant int32
@@ -54,10 +56,15 @@ func (l *lock) lost() bool { return !l.holders.empty() && l.holders.front.value.
 // next returns the request to serve next, or nil. A lost hold keeps this member's waiters out until it is released,
 // and meanwhile they must not keep out other members.
 func (l *lock) next() *Request {
-	if l.waiters.empty() || l.lost() {
+	if l.waiters.empty() || l.lost() || l.waiters.front.value.request.barred() {
 		return nil
 	}
 	return l.waiters.front.value.request
+}
+
+func (l *lock) removeWaiter(s *seat) {
+	l.waiters.remove(s)
+	l.countWriter(s.value.request, -1)
 }
 
 func (l *lock) heldAgainst(mode algorithm.Mode) bool {

@@ -52,6 +52,7 @@ type extra struct {
 	minHold time.Duration
 	timer   timer // MaxWait while waiting, and MinHold after release
 	try     try
+	bar     bar
 }
 
 // State returns the request's state.
@@ -117,6 +118,7 @@ func (e *Engine) Acquire(now time.Duration, r *Request, name string, options Opt
 	}
 	e.counters.Waiting++
 	e.enqueue(r, name)
+	e.reviewBar(r)
 	switch {
 	case e.closing:
 		e.refuse(r, Closed)
@@ -138,13 +140,14 @@ func (e *Engine) Release(now time.Duration, r *Request) {
 		e.counters.Held--
 		e.counters.Released++
 		e.counters.HoldTime += now - r.since
-		if r.state == Lost {
-			e.unreleasedLost--
-		}
 		if r.state == Held && r.extra != nil && now-r.since < r.extra.minHold && !e.closing {
 			e.timers.set(r, after(r.since, r.extra.minHold))
 		} else {
 			e.vacate(r, r.seats())
+		}
+		if r.state == Lost {
+			e.unreleasedLost--
+			e.reviewBars()
 		}
 	default:
 		return
@@ -191,13 +194,14 @@ func (e *Engine) enqueue(r *Request, name string) {
 	s := r.seat(r.taken())
 	s.value = place{request: r, lock: e.lockNamed(name)}
 	s.value.lock.waiters.pushBack(s)
+	s.value.lock.countWriter(r, +1)
 }
 
 // admit makes the first waiter a holder. It then goes on to its next name, or is granted.
 func (e *Engine) admit(l *lock, carried bool) {
 	s := l.waiters.front
 	r := s.value.request
-	l.waiters.remove(s)
+	l.removeWaiter(s)
 	l.holders.pushBack(s)
 	l.askedStamp = 0
 	if s.value.carried = carried; carried {
@@ -211,7 +215,7 @@ func (e *Engine) admit(l *lock, carried bool) {
 		if x.taken++; x.taken < r.seats() {
 			e.enqueue(r, x.names[x.taken])
 			if x.try.active {
-				e.session.wantProbe(r)
+				e.session.startProbe(r)
 			}
 			return
 		}
@@ -241,6 +245,7 @@ func (e *Engine) withdraw(r *Request) {
 	e.counters.Waiting--
 	if r.extra != nil {
 		e.timers.stop(r)
+		e.setBarred(r, false)
 		if e.session != nil {
 			e.session.endProbe(r, r.awaited())
 		}
@@ -251,7 +256,7 @@ func (e *Engine) withdraw(r *Request) {
 
 func (e *Engine) dequeue(r *Request) {
 	s := r.seat(r.taken())
-	s.value.lock.waiters.remove(s)
+	s.value.lock.removeWaiter(s)
 	e.touch(s.value.lock)
 	s.value.lock = nil
 }
@@ -282,6 +287,7 @@ func (e *Engine) startOver(r *Request) {
 	r.extra.taken = 0
 	r.first.value = place{request: r, lock: first}
 	first.waiters.pushFront(&r.first)
+	first.countWriter(r, +1)
 }
 
 func (e *Engine) timeUp(r *Request) {

@@ -44,7 +44,8 @@ type session struct {
 	reported    bool
 	open        bool // the hand-over is complete
 
-	tries     map[uint64]*openTry
+	tries     map[uint64]*Request // this member's, by probe
+	unspread  list[*Request]
 	lastProbe uint64
 }
 
@@ -60,7 +61,7 @@ func (e *Engine) Enter(now time.Duration, view View) {
 	s := &session{
 		engine: e, view: view, intern: e.intern,
 		own: wire.NewWriter(), spare: wire.NewWriter(), ownReader: wire.NewReader(nil),
-		suspected: map[int]bool{}, tries: map[uint64]*openTry{},
+		suspected: map[int]bool{}, tries: map[uint64]*Request{},
 	}
 	s.link = link.New(s, len(view.Members), e.config.Lease/16)
 	e.session = s
@@ -70,7 +71,11 @@ func (e *Engine) Enter(now time.Duration, view View) {
 		s.broadcast(&message{topic: topicAskReport})
 	}
 	for _, l := range e.locks {
-		s.wantProbes(l)
+		for p := range l.waiters.all() {
+			if p.request.trying() {
+				s.startProbe(p.request)
+			}
+		}
 	}
 	e.settle()
 }
@@ -80,7 +85,8 @@ func (e *Engine) Lapse(now time.Duration, cause error) {
 	e.now = now
 	e.endSession()
 	// Backwards, so that those who start over keep their order.
-	for _, r := range slices.Backward(e.requests()) {
+	requests := e.requests()
+	for _, r := range slices.Backward(requests) {
 		switch {
 		case r.state == Held:
 			r.state = Lost
@@ -93,6 +99,11 @@ func (e *Engine) Lapse(now time.Duration, cause error) {
 			e.refuse(r, NoLease)
 		case r.state == Waiting && r.taken() > 0:
 			e.startOver(r)
+		}
+	}
+	for _, r := range requests {
+		if r.state == Waiting {
+			e.reviewBar(r)
 		}
 	}
 	for _, l := range e.locks {
@@ -109,11 +120,6 @@ func (e *Engine) endSession() {
 		l.carried, l.onGrant = l.carried+l.onGrant, 0
 		for p := range l.holders.all() {
 			p.carried = true
-		}
-		for p := range l.waiters.all() {
-			if p.request.trying() {
-				p.request.extra.try.probe = 0
-			}
 		}
 		e.touch(l)
 	}

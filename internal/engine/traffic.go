@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"iter"
 	"math"
 	"time"
 
@@ -85,9 +84,9 @@ func (s *session) Deliver(from int, encoded []byte) {
 			s.handleGatherer(&m)
 		}
 	case topicProbe:
-		s.handleProbe(from, &m)
+		s.addProbe(s.engine.lockNamed(m.name), probeID{from: from, id: m.id}, m.mode)
 	case topicEndProbe:
-		s.handleEndProbe(from, &m)
+		s.engine.lockNamed(m.name).removeProbe(probeID{from: from, id: m.id})
 	case topicFinding:
 		s.handleFinding(&m)
 	case topicSuspect:
@@ -110,9 +109,7 @@ func (s *session) handleElection(from int, body []byte) {
 func (s *session) Resent(to int, silence time.Duration) {
 	if silence >= s.engine.config.Lease/8 && !s.suspected[to] {
 		s.suspected[to] = true
-		for member := range s.others() {
-			s.send(member, &message{topic: topicSuspect, member: to})
-		}
+		s.sendOthers(&message{topic: topicSuspect, member: to})
 	}
 }
 
@@ -154,6 +151,15 @@ func (s *session) broadcast(m *message) {
 	}
 }
 
+func (s *session) sendOthers(m *message) {
+	encoded := s.encode(m)
+	for member := range s.view.Members {
+		if member != s.view.Self {
+			s.link.Send(member, encoded)
+		}
+	}
+}
+
 func (s *session) post(to int, encoded []byte) {
 	if to == s.view.Self {
 		s.own.Bytes(encoded)
@@ -179,14 +185,4 @@ func (s *session) deliverOwn() bool {
 		s.spare = wire.NewWriter()
 	}
 	return true
-}
-
-func (s *session) others() iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for member := range s.view.Members {
-			if member != s.view.Self && !yield(member) {
-				return
-			}
-		}
-	}
 }

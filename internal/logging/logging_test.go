@@ -5,11 +5,14 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
 )
 
 func TestAGivenLoggerIsKept(t *testing.T) {
@@ -55,4 +58,29 @@ func TestEverNewKeysAreBoundedInRateAndMemory(t *testing.T) {
 	}
 	require.Equal(t, 3*maxKeys, allowed)
 	require.Len(t, l.recent, maxKeys)
+}
+
+func TestADetachedLoggerKeepsOrderAndCountsWhatABlockedSinkCosts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		core, logs := observer.New(zap.InfoLevel)
+		unblock := make(chan struct{})
+		var backlog Backlog
+		logger := backlog.Detach(zap.New(core, zap.Hooks(func(zapcore.Entry) error {
+			<-unblock
+			return nil
+		}))).With(zap.String("node", "a"))
+
+		logger.Info("blocks")
+		synctest.Wait()
+		for i := range maxBacklog + 3 {
+			logger.Debug("is below the level")
+			logger.Info("waits", zap.Int("i", i))
+		}
+		close(unblock)
+		backlog.Flush(t.Context())
+
+		require.Equal(t, 1+maxBacklog, logs.Len())
+		require.Equal(t, map[string]any{"node": "a", "i": int64(maxBacklog - 1), "droppedAfterThis": int64(3)},
+			logs.All()[maxBacklog].ContextMap())
+	})
 }

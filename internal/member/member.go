@@ -172,6 +172,7 @@ func (m *Member) Tick(now Time) {
 	}
 	if m.raft != nil && now.Mono >= m.raft.Deadline() {
 		m.raft.Tick(now.Mono)
+		m.finish() // if the store was replaced, membership must hear of that before it makes another call
 	}
 	if m.phase < retiring && now.Mono >= m.membership.Deadline() {
 		m.membership.Tick(now)

@@ -188,6 +188,27 @@ func eachOutage(t *testing.T, test func(*testing.T, outage)) {
 	t.Run("calls hang", func(t *testing.T) { test(t, hanging) })
 }
 
+func TestARequestForSeveralNamesBehindALostHoldKeepsOutNoOtherMember(t *testing.T) {
+	sweep(t, outside(3), 2, func(g *group, phase float64) {
+		p, q, alsoB := g.at(1), g.at(2), engine.Options{Also: []string{"b"}}
+		lost := g.hold(p, "b")
+		var both *request
+		if phase == 0 {
+			both = g.queue(p, "a", alsoB)
+		}
+		p.expire()
+		g.settle(2)
+		if both == nil {
+			both = g.queue(p, "a", alsoB)
+		}
+		g.hold(q, "a").release()
+		tried := p.acquire("a", engine.Options{Limited: true, Also: alsoB.Also})
+		g.await(promptly, func() bool { return tried.state == engine.Busy })
+		lost.release()
+		g.await(promptly, both.held)
+	})
+}
+
 func TestAnOutageOfUnderHalfALeaseLosesNoHold(t *testing.T) {
 	eachOutage(t, func(t *testing.T, how outage) {
 		sweep(t, setup{size: 5, drift: true}, 40, func(g *group, phase float64) {
