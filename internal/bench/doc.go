@@ -1,0 +1,56 @@
+// Bench measures dmutex beside etcd, ZooKeeper, Redis and PostgreSQL, and beside the network itself. It starts the
+// servers on loopback, runs the workloads, stops the servers, and prints Markdown tables. It needs Linux, and Debian's
+// etcd-server, zookeeper, redis-server and postgresql for the systems that use them.
+//
+//	go run ./internal/bench -out DIR          # everything, with charts
+//	go run ./internal/bench -quick            # only to see that everything runs
+//	go run ./internal/bench -scale -out DIR   # groups of 3, 16 and 64 processes
+//
+//	go run ./internal/bench -systems centralized -workloads many -cpuprofile DIR
+//	go tool pprof -top DIR/centralized-many-*
+//
+// A missed target is printed as such. An overlap of two holds, or a lease of dmutex lost under load, fails the run.
+//
+// # Method
+//
+// Every system has three client processes, and one loop drives them all: take a lock, mark it on a board in shared
+// memory, clear the mark, unlock. The board counts overlaps, and hand-offs from one process to another. Such holds are
+// too short to catch a faulty lock often, so each system first passes a check with holds that linger.
+//
+//	cold       one goroutine, a new name each time, not on the coordinator: the median time of Lock
+//	repeat     one goroutine, one name: cycles a second
+//	contended  one goroutine in each process, one name: hand-offs a second
+//	many       32 goroutines in each process, 10,000 names at random: cycles a second
+//	failover   from the SIGKILL or SIGSTOP of a holder to the grant in another process; each holds in turn
+//	idle       the share of a core that the busiest of three members of dmutex uses
+//
+// The floor is a 48-byte message over TCP between Go processes, driven by the same loop: there and back between two,
+// and relayed round three, where each hop counts as a hand-off would.
+//
+// A round runs one workload on every system, in a shuffled order, while the others stay connected and idle. Each
+// figure is the median of the rounds, and each target is a ratio of figures from one run.
+//
+// # Settings
+//
+// Leases and sessions last 5 s. The servers keep their data on tmpfs, so none waits for a disk, and no client of a
+// peer uses TLS.
+//
+//   - dmutex: three voters with the default settings, but for a Priority that makes the last one the coordinator.
+//   - etcd: three nodes, and clients on the leader. concurrency.Mutex, with a session for each goroutine, since the
+//     mutexes of one session do not exclude each other.
+//   - ZooKeeper: three nodes, and clients on the leader. go-zookeeper's Lock, over one connection for each process.
+//     The parents of the 10,000 names exist beforehand, and the JVMs are warmed up under load.
+//   - Redis: one server, and three independent ones, without persistence. redsync over go-redis, retrying every
+//     millisecond, with a pooled connection for each goroutine.
+//   - PostgreSQL: one server. Session advisory locks through pgx, with prepared statements and a connection for each
+//     goroutine. For failover only, idle_session_timeout is 5 s; by default a stopped client keeps its lock for ever.
+//
+// Neither redsync nor pgx renews a hold. The fault therefore comes within a third of a lease of the grant, as it would
+// of a renewal.
+//
+// # Scale
+//
+// With -scale, the groups keep their records in etcd and have the cache off. One member, not the coordinator, locks new
+// names. Packets are counted at the Transport, so TCP's own upkeep is left out. A join is one call of Join on a running
+// group. A hand-over lasts from the start of the coordinator's Close to another member's first grant in the next view.
+package main
