@@ -22,8 +22,10 @@ func TestJunkAndSilentConnectionsCostNoHoldAndKeepNoMemberOut(t *testing.T) {
 	const (
 		shortLease = 2 * time.Second
 		patience   = 30 * time.Second
-		memoryCap  = 32 << 20
+		memoryCap  = int64(32 << 20)
 		preamble   = "\xa6dmutex\x01"
+
+		handshakeLimit = 10 * time.Second // after which the member drops a connection that has sent only the preamble
 	)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	defer cancel()
@@ -55,8 +57,10 @@ func TestJunkAndSilentConnectionsCostNoHoldAndKeepNoMemberOut(t *testing.T) {
 	}
 
 	// Each wave brings a newcomer. The waves outlast a lease, so the holds need renewals that were made among them.
-	before, began := liveMemory(), time.Now()
+	atRest, _ := memoryUse()
+	began := time.Now()
 	for wave := 0; wave < 2 || time.Since(began) < shortLease; wave++ {
+		_, beforeJunk := memoryUse()
 		for _, junk := range []string{
 			"GET / HTTP/1.1\r\n\r\n",
 			"\xc6\xff\xff\xff\xff\xff\xff\xff",                // a frame of 4 GiB
@@ -69,14 +73,19 @@ func TestJunkAndSilentConnectionsCostNoHoldAndKeepNoMemberOut(t *testing.T) {
 			require.NotErrorIs(t, err, os.ErrDeadlineExceeded, "the member does not hang up on %q", junk)
 			require.NoError(t, conn.Close())
 		}
-		silent := make([]net.Conn, 1000)
+		_, afterJunk := memoryUse()
+		require.Less(t, afterJunk-beforeJunk, memoryCap, "a claimed length was believed")
+
+		silent, flooded := make([]net.Conn, 1000), time.Now()
 		for i := range silent {
 			silent[i] = dial([]string{"", preamble}[wave%2]) // silent from the start, or after a word
 			t.Cleanup(func() { _ = silent[i].Close() })
 		}
 
 		newcomer := join()
-		require.Less(t, liveMemory()-before, int64(memoryCap))
+		require.Less(t, time.Since(flooded), handshakeLimit, "the newcomer had to wait for the flood to time out")
+		live, _ := memoryUse()
+		require.Less(t, live-atRest, memoryCap)
 		for _, name := range []string{"here", "there"} {
 			_, err := newcomer.Acquire(ctx, name, dmutex.MaxWait(0))
 			require.ErrorIs(t, err, dmutex.ErrBusy)
@@ -97,10 +106,10 @@ func TestJunkAndSilentConnectionsCostNoHoldAndKeepNoMemberOut(t *testing.T) {
 	require.Less(t, logs.Len(), 50, "the log has no bound")
 }
 
-// liveMemory counts stacks too, as each connection has a goroutine.
-func liveMemory() int64 {
+// memoryUse counts stacks as live too, as each connection has a goroutine.
+func memoryUse() (live, everAllocated int64) {
 	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc + stats.StackInuse)
+	return int64(stats.HeapAlloc + stats.StackInuse), int64(stats.TotalAlloc)
 }

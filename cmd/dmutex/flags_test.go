@@ -70,14 +70,14 @@ func TestFlagBeatsItsVariable(t *testing.T) {
 
 func TestSecretLosesOnlyWhatEditorsAdd(t *testing.T) {
 	for content, want := range map[string]string{
-		"two\r\nlines\r\n": "two\nlines", "\ufeffmarked\n": "marked", " raw\xff\r\n": " raw\xff\r\n",
+		"two\r\nlines\r\n": "two\nlines", "\ufeffmarked\n": "marked", "\traw\xff\r\n": "\traw\xff\r\n",
 	} {
 		got, err := cleanSecret("file", []byte(content))
 		require.NoError(t, err)
 		assert.Equal(t, want, string(got))
 	}
 	for content, want := range map[string]string{
-		"\xff\xfea\x00b\x00c\x00d\x00": "UTF-16", " \n": "empty", strings.Repeat("x", maxSecretBytes+1): "64 KiB",
+		"\xff\xfea\x00b\x00c\x00d\x00": "UTF-16", "\t\n": "empty", strings.Repeat("x", maxSecretBytes+1): "64 KiB",
 	} {
 		_, err := cleanSecret("file", []byte(content))
 		assert.ErrorContains(t, err, want)

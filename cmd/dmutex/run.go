@@ -66,7 +66,7 @@ func run(args []string) error {
 		defer node.Close() // if it fails, the others wait for the lease, and the command's status matters more
 	}
 	if hold != nil {
-		defer hold.Release() // supervise has dealt with a loss
+		defer func() { _ = hold.Release() }() // supervise has dealt with a loss
 	}
 	if signal := interruption(); signal != nil {
 		return exit{status: exitSignal + int(signal.(syscall.Signal))}

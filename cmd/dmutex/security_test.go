@@ -56,14 +56,14 @@ func TestABadCertificateFileIsNamedWithItsFault(t *testing.T) {
 	certPEM, keyPEM := newCertificate(t)
 	cert, key := writeFile(t, certPEM), writeFile(t, keyPEM)
 	encrypted := pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: []byte("ciphertext")})
-	oldMac := strings.ReplaceAll(certPEM, "\n", "\r")
+	oldMac, giant := strings.ReplaceAll(certPEM, "\n", "\r"), strings.Repeat("x", maxPEMBytes+1)
 	for want, s := range map[string]security{
 		`--tls-cert ".*" is empty`:           {cert: writeFile(t, ""), key: key, ca: cert},
 		`--tls-ca ".*" is not PEM.*CRLF`:     {cert: cert, key: key, ca: writeFile(t, oldMac)},
 		`--tls-key ".*" has a passphrase`:    {cert: cert, key: writeFile(t, string(encrypted)), ca: cert},
 		`--tls-key takes the path of a file`: {cert: cert, key: keyPEM, ca: cert},
 		`--tls-ca ".*" has no certificate`:   {cert: cert, key: key, ca: key},
-		`--tls-ca ".*" is over the limit`:    {cert: cert, key: key, ca: writeFile(t, strings.Repeat("x", maxPEMBytes+1))},
+		`--tls-ca ".*" is over the limit`:    {cert: cert, key: key, ca: writeFile(t, giant)},
 		`--tls-key: open .*no such file`:     {cert: cert, key: key + ".missing", ca: cert},
 		`may have been switched`:             {cert: key, key: cert, ca: cert},
 	} {

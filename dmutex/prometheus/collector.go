@@ -37,12 +37,12 @@ func (c collector) Describe(descriptions chan<- *prometheus.Desc) {
 }
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
-	counter := func(name string, value float64, help string) {
-		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.CounterValue, value)
+	emitter := func(kind prometheus.ValueType) func(string, float64, string) {
+		return func(name string, value float64, help string) {
+			metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, value)
+		}
 	}
-	gauge := func(name string, value float64, help string) {
-		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, value)
-	}
+	counter, gauge := emitter(prometheus.CounterValue), emitter(prometheus.GaugeValue)
 	s, ready := c.node.Stats(), 0.0
 	if c.node.Err() == nil {
 		ready = 1
@@ -58,9 +58,9 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	counter("dmutex_hold_seconds_total", s.HoldTime.Seconds(), "Time from grant to release, added at each release.")
 	counter("dmutex_lost_total", float64(s.Lost), "Holds lost.")
 
-	gauge("dmutex_members", float64(s.Members), "Members in the newest view that this node has read, without witnesses.")
+	gauge("dmutex_members", float64(s.Members), "Members in the newest view read here, without witnesses.")
 	counter("dmutex_view_changes_total", float64(s.Views), "Views entered, as members join, leave or die.")
-	counter("dmutex_lock_messages_total", float64(s.LockMessages), "Messages of the lock algorithm sent to other members.")
+	counter("dmutex_lock_messages_total", float64(s.LockMessages), "Algorithm messages sent to other members.")
 
 	gauge("dmutex_ready", ready, "1 if the node can lock, or for a witness if the store works, and otherwise 0.")
 	gauge("dmutex_lease_remaining_seconds", s.LeaseLeft.Seconds(), "How long holds stay valid without another renewal.")

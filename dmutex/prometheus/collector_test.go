@@ -169,7 +169,8 @@ func TestAWitnessIsReadyWithoutALeaseUntilTheStoreFails(t *testing.T) {
 			require.NoError(t, err)
 			go func() {
 				node, err := dmutex.Join(t.Context(), dmutex.Config{
-					Group: "test", Transport: listener, Voters: voters, Witness: true, Lease: lease, Logger: zap.NewNop(),
+					Group: "test", Transport: listener, Voters: voters, Witness: true, Lease: lease,
+					Logger: zap.NewNop(),
 				})
 				assert.NoError(t, err)
 				witnesses <- node
