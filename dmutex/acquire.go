@@ -8,8 +8,24 @@ import (
 	"github.com/godmutex/go-dmutex/internal/member"
 )
 
-// maxSpareWakers bounds the channels that a node keeps from callers that have waited.
-const maxSpareWakers = 256
+// maxSpares bounds the holds, and the channels of callers that have waited, that a node keeps for reuse.
+const maxSpares = 256
+
+func keepSpare[T any](spares []T, spare T) []T {
+	if len(spares) == maxSpares {
+		return spares
+	}
+	return append(spares, spare)
+}
+
+// takeSpare returns the zero value if there is none.
+func takeSpare[T any](spares *[]T) (spare T) {
+	if last := len(*spares) - 1; last >= 0 {
+		spare, (*spares)[last] = (*spares)[last], spare
+		*spares = (*spares)[:last]
+	}
+	return spare
+}
 
 // Acquire takes a lock, which the caller must Release. It waits through outages.
 //
@@ -39,13 +55,17 @@ func (n *Node) acquire(ctx context.Context, name string, options engine.Options)
 
 // request makes one request. It returns neither a hold nor an error if the hold was lost before the caller saw it.
 func (n *Node) request(ctx context.Context, name string, options engine.Options) (*Hold, error) {
-	h := &Hold{node: n}
-	h.request.Owner = h
 	ended := ctx.Err() // never under the lock, which the Err of a hold's context takes
 	now := n.lock()
 	defer n.unlock()
+	h := takeSpare(&n.spareHolds)
+	if h == nil {
+		h = new(Hold)
+	}
+	*h = Hold{node: n, request: engine.Request{Owner: h}}
 
 	if ended == nil {
+		n.batch.noteRequest(now.Mono)
 		n.member.Acquire(now, &h.request, name, options)
 		if h.request.State() == engine.Waiting {
 			now, ended = n.wait(ctx, h)
@@ -75,9 +95,7 @@ func (n *Node) request(ctx context.Context, name string, options engine.Options)
 
 // wait gives up the lock until the request is answered or ctx ends, and returns the time then and ctx's error.
 func (n *Node) wait(ctx context.Context, h *Hold) (member.Time, error) {
-	if last := len(n.wakers) - 1; last >= 0 {
-		h.wake, n.wakers = n.wakers[last], n.wakers[:last]
-	} else {
+	if h.wake = takeSpare(&n.spareWakers); h.wake == nil {
 		h.wake = make(chan struct{}, 1)
 	}
 	wake, woken := h.wake, true
@@ -96,13 +114,11 @@ func (n *Node) wait(ctx context.Context, h *Hold) (member.Time, error) {
 	now := n.lock()
 	n.member.Check(now)
 	if h.request.State() != engine.Waiting {
-		n.waking--
+		n.batch.expected--
 		if !woken {
 			<-wake
 		}
 	}
-	if h.wake = nil; len(n.wakers) < maxSpareWakers {
-		n.wakers = append(n.wakers, wake)
-	}
+	h.wake, n.spareWakers = nil, keepSpare(n.spareWakers, wake)
 	return now, ended
 }

@@ -16,23 +16,18 @@ type driver struct {
 	timerAt   time.Duration
 
 	outbox, spare outbox
-	sending       bool          // some goroutine is sending, and will look at the outbox again
-	waking        int           // callers that have been answered and have yet to run
-	deferredAt    time.Duration // when lock messages began to wait for those, or zero
+	sending       bool // some goroutine is sending, and will look at the outbox again
+	batch         batch
 
-	wakers  []chan struct{} // for reuse
+	spareWakers []chan struct{}
+	spareHolds  []*Hold
+
 	watches []*watch
 	losses  []loss // to report once the event is over
 }
 
-const (
-	// Callers that have just been woken are about to send too, so lock messages wait for them, to share a write. On a
-	// busy machine they may be slow to run, so not for longer than this.
-	maxDeferral = 200 * time.Microsecond
-
-	// A caller sends what others have queued meanwhile this many times, and then leaves it to the timer.
-	maxSendRounds = 4
-)
+// A caller sends what others have queued meanwhile this many times, and then leaves it to the timer.
+const maxSendRounds = 4
 
 func (n *Node) now() member.Time {
 	now := time.Now()
@@ -53,9 +48,7 @@ func (n *Node) unlock() {
 		go n.reportLosses(n.losses)
 		n.losses = nil
 	}
-	for round := 0; !n.sending && n.collect() && round < maxSendRounds; round++ {
-		n.sendUnlocked()
-	}
+	n.send()
 	n.setTimer()
 	if len(n.watches) > 0 {
 		n.watches = slices.DeleteFunc(n.watches, (*watch).fire)
@@ -63,16 +56,19 @@ func (n *Node) unlock() {
 	n.mu.Unlock()
 }
 
+// send sends what is ready unless another goroutine is at it, and reports whether it did.
+func (n *Node) send() (sent bool) {
+	for round := 0; !n.sending && n.collect() && round < maxSendRounds; round++ {
+		n.sendUnlocked()
+		sent = true
+	}
+	return sent
+}
+
 // collect moves lock messages to the outbox unless they should wait, and reports whether there is anything to send.
 func (n *Node) collect() bool {
-	if n.member.NeedsFlush() {
-		if n.waking > 0 && n.deferredAt == 0 {
-			n.deferredAt = n.steppedAt
-		}
-		if n.waking == 0 || n.steppedAt-n.deferredAt >= maxDeferral {
-			n.deferredAt = 0
-			n.member.Flush()
-		}
+	if n.batch.ready(n.steppedAt, n.member.NeedsFlush()) {
+		n.member.Flush()
 	}
 	return !n.outbox.empty()
 }

@@ -26,6 +26,7 @@ type Hold struct {
 	context *holdContext  // made on first use
 	ending  ending
 	lost    bool
+	shown   bool // by Mutex.Hold
 }
 
 // An ending is the first thing to end a hold's context.
@@ -47,7 +48,7 @@ func (h *Hold) Token() Token { return Token(h.request.Token()) }
 // ErrLost if the hold was lost, and context.Canceled if it was released. It reads the clock, so it is right at once
 // after a pause.
 func (h *Hold) Err() error {
-	h.node.member.Check(h.node.lock())
+	h.node.member.Check(h.node.lock()) // right at once after a pause
 	defer h.node.unlock()
 	switch {
 	case h.lost:
@@ -64,12 +65,19 @@ func (h *Hold) Context() context.Context { return h.contextUnder(context.Backgro
 
 // Release gives the lock up, and returns ErrLost if it had been lost. A lost hold keeps this node's other goroutines
 // out until it is released. A second call frees nothing, and returns the same.
-func (h *Hold) Release() error {
+func (h *Hold) Release() error { return h.release(false) }
+
+// release is Release. A Mutex asks to recycle its hold, which happens unless a user has seen it and so may still use it.
+func (h *Hold) release(recycle bool) error {
 	n := h.node
 	n.member.Release(n.lock(), &h.request)
+	defer n.unlock()
 	h.end(endedByRelease)
 	lost := h.lost
-	n.unlock()
+	if recycle && !h.shown {
+		n.spareHolds = keepSpare(n.spareHolds, h)
+	}
+	n.sendRelease()
 	if lost {
 		return ErrLost
 	}

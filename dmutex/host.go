@@ -21,7 +21,7 @@ func (h *host) Call(call storecall.Call) { go (*Node)(h).callStore(call) }
 
 func (h *host) Answered(r *engine.Request) {
 	if hold := r.Owner.(*Hold); hold.wake != nil {
-		h.waking++
+		h.batch.expected++
 		hold.wake <- struct{}{}
 	}
 }

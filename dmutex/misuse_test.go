@@ -88,3 +88,18 @@ func TestASecondReleaseFreesNothing(t *testing.T) {
 		requireBusy(t, nodes[1], "x")
 	})
 }
+
+func TestAHoldKeptPastItsUnlockNeverBecomesAnothers(t *testing.T) {
+	mu := local(t, 1, dmutex.Config{})[0].Mutex("x")
+	mu.Lock()
+	kept := mu.Hold()
+	token := kept.Token()
+	mu.Unlock()
+
+	mu.Lock()
+	defer mu.Unlock()
+	require.NoError(t, kept.Release())
+	require.Equal(t, token, kept.Token())
+	require.ErrorIs(t, kept.Err(), context.Canceled)
+	require.NoError(t, mu.Hold().Err())
+}

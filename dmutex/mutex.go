@@ -52,11 +52,19 @@ func (m *Mutex) Unlock() {
 	if hold == nil {
 		panic(fmt.Sprintf("dmutex: Unlock of %q, which is not locked through this handle", m.name))
 	}
-	_ = hold.Release()
+	_ = hold.release(true)
 }
 
 // Hold returns the hold between Lock and Unlock, for its token and to learn of a loss. At other times it returns nil.
-func (m *Mutex) Hold() *Hold { return m.hold.Load() }
+func (m *Mutex) Hold() *Hold {
+	m.node.mu.Lock() // so that a concurrent Unlock cannot recycle it
+	defer m.node.mu.Unlock()
+	hold := m.hold.Load()
+	if hold != nil {
+		hold.shown = true
+	}
+	return hold
+}
 
 func (m *Mutex) mustAcquire(shared bool) *Hold {
 	hold, err := m.node.acquire(context.Background(), m.name, engine.Options{Shared: shared})

@@ -4,10 +4,15 @@ package transport
 
 import "net"
 
-// A directWriter takes nothing on systems where Go's sockets have no write that cannot wait, such as Windows. All goes
-// through the socket's backlog there.
-type directWriter struct{}
+// direct writes nothing on systems where Go's sockets have no write that cannot wait, such as Windows. All goes through
+// the socket's backlog there.
+type direct struct{ tcp *net.TCPConn }
 
-func (*directWriter) init(*net.TCPConn) error { return nil }
+func (d *direct) init(tcp *net.TCPConn) error {
+	d.tcp = tcp
+	return nil
+}
 
-func (*directWriter) write([]byte) int { return 0 }
+func (d *direct) read(p []byte) (int, error) { return d.tcp.Read(p) }
+
+func (*direct) write([]byte) int { return 0 }

@@ -3,33 +3,63 @@
 package transport
 
 import (
+	"io"
 	"net"
+	"os"
 	"syscall"
 )
 
-// A directWriter writes to a socket without ever waiting for it. It is not safe for concurrent use.
-type directWriter struct {
+// direct reads and writes a socket with system calls of its own. One goroutine may read while another writes.
+type direct struct {
 	raw     syscall.RawConn
-	attempt func(fd uintptr) (done bool) // made once, and passed data and written here, so that write allocates nothing
-	data    []byte
-	written int
+	in, out transfer
 }
 
-func (w *directWriter) init(tcp *net.TCPConn) (err error) {
-	w.attempt = func(fd uintptr) bool {
-		if n, err := syscall.Write(int(fd), w.data); err == nil {
-			w.written = n
+// A transfer passes a system call its buffer and takes its results through fields, so that it allocates nothing.
+type transfer struct {
+	attempt func(fd uintptr) (done bool)
+	buffer  []byte
+	n       int
+	err     error
+}
+
+func (d *direct) init(tcp *net.TCPConn) (err error) {
+	d.in.attempt = func(fd uintptr) bool {
+		for d.in.err = syscall.EINTR; d.in.err == syscall.EINTR; { //nolint:errorlint // a bare Errno
+			d.in.n, d.in.err = sysRead(int(fd), d.in.buffer)
 		}
+		return d.in.err != syscall.EAGAIN //nolint:errorlint // a bare Errno
+	}
+	d.out.attempt = func(fd uintptr) bool {
+		d.out.n, d.out.err = sysWrite(int(fd), d.out.buffer)
 		return true
 	}
-	w.raw, err = tcp.SyscallConn()
+	d.raw, err = tcp.SyscallConn()
 	return err
 }
 
-// write returns how much of p the kernel took. An error counts as nothing: the blocking write that follows reports it.
-func (w *directWriter) write(p []byte) int {
-	w.data, w.written = p, 0
-	_ = w.raw.Write(w.attempt)
-	w.data = nil
-	return w.written
+// read is io.Reader's Read, for a buffer that is not empty.
+func (d *direct) read(p []byte) (int, error) {
+	d.in.buffer = p
+	err := d.raw.Read(d.in.attempt)
+	switch d.in.buffer = nil; {
+	case err != nil:
+		return 0, err
+	case d.in.err != nil:
+		return 0, os.NewSyscallError("read", d.in.err)
+	case d.in.n == 0:
+		return 0, io.EOF
+	}
+	return d.in.n, nil
+}
+
+// write returns how much of p the kernel took without waiting. An error counts as nothing: the blocking write that
+// follows reports it.
+func (d *direct) write(p []byte) int {
+	d.out.buffer = p
+	err := d.raw.Write(d.out.attempt)
+	if d.out.buffer = nil; err != nil || d.out.err != nil {
+		return 0
+	}
+	return d.out.n
 }

@@ -26,7 +26,7 @@ type socket struct {
 	allowance   int // bytes that the handshake may still read
 
 	mu       sync.Mutex
-	direct   directWriter
+	direct   direct        // its reading side is the reader's alone
 	backlog  *bytes.Buffer // nil if empty
 	unsent   int           // bytes in backlog or in the flusher's hands; the flusher runs while there are any
 	closed   bool          // to further writes
@@ -50,7 +50,7 @@ func (s *socket) establish() error {
 
 func (s *socket) Read(p []byte) (int, error) {
 	if s.established {
-		return s.tcp.Read(p)
+		return s.direct.read(p)
 	}
 	if s.allowance == 0 {
 		return 0, refusal{fmt.Errorf("the handshake is over the limit of %d bytes", maxHandshakeBytes)}

@@ -7,7 +7,6 @@ import (
 	"log"
 	"math/rand/v2"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -45,7 +44,7 @@ func compare(ctx context.Context, o options) (_ *results, err error) {
 func (c *comparison) measureSteadyState(ctx context.Context) error {
 	log.Print("starting the clients")
 	var entrants []*entrant
-	for _, s := range slices.Concat(c.systems, []system{roundTrip, relay}) {
+	for _, s := range withFloor(c.systems) {
 		entrants = append(entrants, &entrant{system: s})
 	}
 	defer func() {
@@ -87,7 +86,7 @@ func (c *comparison) measureSteadyState(ctx context.Context) error {
 
 func (c *comparison) start(ctx context.Context, e *entrant) (err error) {
 	size := groupSize
-	if e.name == roundTrip.name {
+	if e.isRoundTrip() {
 		size = 2
 	}
 	e.group, err = startGroup(ctx, c.servers.specOf(e.system), size)
@@ -123,7 +122,7 @@ func (c *comparison) measure(ctx context.Context, e *entrant, w workload, round 
 	switch {
 	case e.name == relay.name && w.metric == contended.metric:
 		w.everywhere, w.figure = false, func(t []Tally) float64 { return groupSize * cycleRate(t) }
-	case e.name == roundTrip.name && w.metric == cold.metric:
+	case e.isRoundTrip() && w.metric == cold.metric:
 	case e.system.spec.Driver == kindFloor:
 		return nil
 	}

@@ -25,7 +25,8 @@
 //	idle       the share of a core that the busiest of three members of dmutex uses
 //
 // The floor is a 48-byte message over TCP between Go processes, driven by the same loop: there and back between two,
-// and relayed round three, where each hop counts as a hand-off would.
+// and relayed round three, where each hop counts as a hand-off would. The round trip is also measured with its two
+// processes pinned to cores 0 and 1, by taskset.
 //
 // A round runs one workload on every system, in a shuffled order, while the others stay connected and idle. Each
 // figure is the median of the rounds, and each target is a ratio of figures from one run.

@@ -34,6 +34,7 @@ type Spec struct {
 	Secret    []byte
 	Scale     bool // dmutex runs without its cache, and counts its packets and store calls
 	Failover  bool // PostgreSQL ends idle sessions
+	OwnCore   bool // each process is pinned to the core of its number
 }
 
 // A driver is one process's client of a system.

@@ -6,6 +6,7 @@ import (
 	"net/rpc"
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -26,6 +27,9 @@ func startProcess(ctx context.Context, spec Spec, board *os.File) (*process, err
 		return nil, err
 	}
 	cmd := exec.Command(self, clientArgument)
+	if spec.OwnCore {
+		cmd = exec.Command("taskset", "--cpu-list", strconv.Itoa(spec.Process), self, clientArgument)
+	}
 	cmd.Stderr, cmd.ExtraFiles = os.Stderr, []*os.File{board}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	stdin, err := cmd.StdinPipe()

@@ -94,7 +94,7 @@ func shareCell(percent []float64) string {
 	return strings.Join(cells, "/")
 }
 
-func withFloor(systems []system) []system { return slices.Concat(systems, []system{roundTrip, relay}) }
+func withFloor(systems []system) []system { return slices.Concat(systems, floors) }
 
 func comparisonChart(o options, r *results) []byte {
 	var panels []chart.Panel

@@ -18,6 +18,8 @@ type system struct {
 
 func (s system) isOurs() bool { return s.spec.Driver == kindDmutex }
 
+func (s system) isRoundTrip() bool { return s.spec.Driver == kindFloor && s.name != relay.name }
+
 func algorithmSystem(a dmutex.Algorithm) system {
 	return system{name: a.String(), label: "dmutex " + a.String(), spec: Spec{Driver: kindDmutex, Algorithm: a}}
 }
@@ -51,4 +53,9 @@ var (
 	// The floor runs beside the workload that it bounds: the round trip beside cold, and the relay beside contended.
 	roundTrip = system{name: "round-trip", label: "TCP round trip", spec: Spec{Driver: kindFloor}}
 	relay     = system{name: "relay", label: "TCP relay round three", spec: Spec{Driver: kindFloor}}
+
+	// Waking an idle core can cost more than the message, and the kernel chooses whether to.
+	acrossCores = system{name: "across", label: "TCP round trip across cores", spec: Spec{Driver: kindFloor, OwnCore: true}}
+
+	floors = []system{roundTrip, acrossCores, relay}
 )
