@@ -30,10 +30,9 @@ func BenchmarkCached(b *testing.B) {
 	}
 }
 
-// holdAll takes the names from many goroutines, and returns the holds.
-func holdAll(b *testing.B, node *dmutex.Node, names []string) []*dmutex.Hold {
+// holdAll takes the names from many goroutines, and fills in their holds.
+func holdAll(b *testing.B, node *dmutex.Node, names []string, holds []*dmutex.Hold) {
 	const goroutines = 256
-	holds := make([]*dmutex.Hold, len(names))
 	var all sync.WaitGroup
 	for first := range goroutines {
 		all.Go(func() {
@@ -46,23 +45,50 @@ func holdAll(b *testing.B, node *dmutex.Node, names []string) []*dmutex.Hold {
 		})
 	}
 	all.Wait()
-	return holds
 }
 
 func releaseAll(b *testing.B, holds []*dmutex.Hold) {
 	for _, hold := range holds {
 		require.NoError(b, hold.Release())
 	}
+	clear(holds)
 }
 
-// BenchmarkNamesHeld reports what a held name costs the whole group of three, and how much longer a lock of a new name
-// takes with a million names held than with a thousand.
-func BenchmarkNamesHeld(b *testing.B) {
-	const few, many, timed = 1000, 1_000_000, 200_000
-	names := make([]string, many)
+const million = 1_000_000
+
+// millionNames returns names of 16 bytes, and room for their holds.
+func millionNames() ([]string, []*dmutex.Hold) {
+	names := make([]string, million)
 	for i := range names {
 		names[i] = fmt.Sprintf("held-%011d", i)
 	}
+	return names, make([]*dmutex.Hold, million)
+}
+
+// BenchmarkMemory reports what a held name costs a member that plays every part alone, which is the most that it can
+// cost any one member, and what it costs a whole group of three, with the other members' copies of the name.
+func BenchmarkMemory(b *testing.B) {
+	names, holds := millionNames()
+	benchEachAlgorithm(b, func(b *testing.B, cfg dmutex.Config) {
+		bytesPerName := func(members int) float64 {
+			nodes := local(b, members, cfg)
+			defer closeAll(nodes)
+			heap := heapBytes()
+			holdAll(b, nodes[0], names, holds)
+			defer releaseAll(b, holds)
+			return float64(heapBytes()-heap) / million
+		}
+		for b.Loop() {
+			b.ReportMetric(bytesPerName(1), "B/member")
+			b.ReportMetric(bytesPerName(3), "B/group")
+		}
+	})
+}
+
+// BenchmarkNamesHeld reports how much longer a lock of a new name takes with a million names held than with a thousand.
+func BenchmarkNamesHeld(b *testing.B) {
+	const few, timed = 1000, 200_000
+	names, holds := millionNames()
 	benchEachAlgorithm(b, func(b *testing.B, cfg dmutex.Config) {
 		node := local(b, 3, cfg)[0]
 		timeLocks := func(prefix string) time.Duration {
@@ -73,13 +99,11 @@ func BenchmarkNamesHeld(b *testing.B) {
 			return time.Since(start)
 		}
 		for b.Loop() {
-			heap := heapBytes()
-			first := holdAll(b, node, names[:few])
+			holdAll(b, node, names[:few], holds)
 			withFew := timeLocks("few")
-			rest := holdAll(b, node, names[few:])
-			b.ReportMetric(float64(heapBytes()-heap)/many, "B/name")
+			holdAll(b, node, names[few:], holds[few:])
 			b.ReportMetric(float64(timeLocks("many"))/float64(withFew), "million/thousand")
-			releaseAll(b, append(rest, first...))
+			releaseAll(b, holds)
 		}
 	})
 }

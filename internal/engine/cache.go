@@ -28,7 +28,7 @@ func (c *cache) deadline() time.Duration {
 	if c.locks.empty() {
 		return never
 	}
-	return c.locks.front.value.idleSince + maxIdle
+	return c.locks.front.value.since + maxIdle
 }
 
 func (e *Engine) keep(l *lock) {
@@ -39,14 +39,14 @@ func (e *Engine) keep(l *lock) {
 	}
 	e.cache.locks.pushBack(&l.listed)
 	e.cache.size++
-	l.cached, l.idleSince = true, e.now
+	l.cached, l.since = true, e.now
 }
 
 func (e *Engine) expireCache() {
 	if e.cache.deadline() > e.now {
 		return
 	}
-	for !e.cache.locks.empty() && e.now-e.cache.locks.front.value.idleSince >= minIdle {
+	for !e.cache.locks.empty() && e.now-e.cache.locks.front.value.since >= minIdle {
 		e.evictOldest()
 	}
 }

@@ -60,7 +60,7 @@ func (s *session) ask(l *lock, mode algorithm.Mode) {
 
 func (s *session) noteAsking(l *lock) {
 	if l.askedStamp == 0 {
-		l.askedStamp, l.askedAt = s.stamp(), s.engine.now
+		l.askedStamp, l.since = s.stamp(), s.engine.now
 	}
 }
 

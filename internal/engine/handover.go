@@ -99,7 +99,7 @@ func (s *session) maybeReport() {
 			c.waiting, c.waitMode = true, next.mode
 			s.send(gatherer, &message{
 				topic: topicReportClaim, name: l.name, mode: next.mode,
-				stamp: l.askedStamp, age: s.engine.now - l.askedAt,
+				stamp: l.askedStamp, age: s.engine.now - l.since,
 			})
 		}
 	}

@@ -12,26 +12,25 @@ type lock struct {
 	holders list[place] // all in one mode, and either all lost or none
 	waiters list[place] // first come, first served
 
-	waitingWriters int32 // see countWriter
-
-	grant   grant
-	carried int32 // holders that rest on a claim of the hand-over; the others rest on the grant
-	onGrant int32
-
-	// When this member began to ask on behalf of its first waiter. Both outlive the view, to keep its place in line.
-	askedStamp uint64 // zero if it has not
-	askedAt    time.Duration
-
 	claims *claims // nil unless the hand-over concerns this name
 	probes *probes // nil unless somebody tries it
 
+	// When this member began to ask on behalf of its first waiter. Both outlive the view, to keep its place in line.
+	askedStamp uint64        // zero if it has not
+	since      time.Duration // or, while the lock is cached, when it became idle
+
 	// A lock with waiters may be stalled, and one with nobody may be cached, so one element serves both lists.
-	listed    element[*lock]
-	idleSince time.Duration
-	index     int32 // in Engine.locks
-	cached    bool
-	stalled   bool
-	touched   bool
+	listed element[*lock]
+
+	// The narrow fields are together, so that a lock takes 112 bytes.
+	index          int32 // in Engine.locks
+	waitingWriters int32 // see countWriter
+	carried        int32 // holders that rest on a claim of the hand-over
+	onGrant        int32 // holders that rest on the grant
+	grant          grant
+	cached         bool
+	stalled        bool
+	touched        bool
 }
 
 // A grant is this member's one request to the algorithm for a name.
