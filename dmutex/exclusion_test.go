@@ -95,7 +95,7 @@ func TestNamesAreIndependent(t *testing.T) {
 		nodes := local(t, 3, cfg)
 		for i, name := range []string{"a", "a/", "A", "a ", "\x00\xff", string(make([]byte, 1024))} {
 			hold := acquire(t, nodes[i%3], name, dmutex.MaxWait(0))
-			defer hold.Release()
+			defer letGo(hold)
 			_, err := nodes[(i+1)%3].Acquire(context.Background(), name, dmutex.MaxWait(0))
 			require.ErrorIs(t, err, dmutex.ErrBusy)
 		}

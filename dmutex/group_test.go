@@ -150,6 +150,9 @@ func acquire(t *testing.T, node *dmutex.Node, name string, opts ...dmutex.Option
 	return hold
 }
 
+// letGo releases a hold whose fate the test does not care about.
+func letGo(hold *dmutex.Hold) { _ = hold.Release() }
+
 // An attempt is an Acquire on another goroutine.
 type attempt struct {
 	done   chan struct{}

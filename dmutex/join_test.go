@@ -58,7 +58,7 @@ func TestABadConfigIsRefusedWithTheFieldAndTheRemedy(t *testing.T) {
 
 func TestAlgorithmNamesParseAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]dmutex.Algorithm{
-		"centralized": dmutex.Centralized, " Token-Ring\n": dmutex.TokenRing, "tokenring": dmutex.TokenRing,
+		"centralized": dmutex.Centralized, "\tToken-Ring\n": dmutex.TokenRing, "tokenring": dmutex.TokenRing,
 		"RICART-AGRAWALA": dmutex.RicartAgrawala, "ricart_agrawala": dmutex.RicartAgrawala, "Maekawa": dmutex.Maekawa,
 	} {
 		got := dmutex.Algorithm(-1)
@@ -231,7 +231,7 @@ func TestTwoReplicasAndAWitnessSurviveTheLossOfOne(t *testing.T) {
 		require.Panics(t, witness.Mutex("x").Lock)
 		require.False(t, witness.Mutex("x").TryLock())
 
-		defer acquire(t, nodes[0], "x").Release()
+		defer letGo(acquire(t, nodes[0], "x"))
 		g.isolate(nodes[0], nodes)
 		require.NoError(t, acquire(t, nodes[1], "x").Release())
 		require.Equal(t, 1, nodes[1].Stats().Members)

@@ -157,7 +157,7 @@ func TestALossIsLoggedByDefault(t *testing.T) {
 	core, logs := observer.New(zap.ErrorLevel)
 	synctest.Test(t, func(t *testing.T) {
 		node := local(t, 1, dmutex.Config{Logger: zap.New(core)})[0]
-		defer acquire(t, node, "x").Release()
+		defer letGo(acquire(t, node, "x"))
 		dmutextest.Expire(node)
 		synctest.Wait()
 		require.Equal(t, 1, logs.FilterField(zap.String("lock", "x")).Len())

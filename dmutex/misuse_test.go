@@ -83,7 +83,7 @@ func TestASecondReleaseFreesNothing(t *testing.T) {
 		nodes := local(t, 2, cfg)
 		first := acquire(t, nodes[0], "x")
 		require.NoError(t, first.Release())
-		defer acquire(t, nodes[0], "x").Release()
+		defer letGo(acquire(t, nodes[0], "x"))
 		require.NoError(t, first.Release())
 		requireBusy(t, nodes[1], "x")
 	})

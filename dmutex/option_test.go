@@ -110,7 +110,7 @@ func TestReadersOverlapAndExcludeWriters(t *testing.T) {
 func TestAWriterWhoGaveUpKeepsOutNoReader(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		nodes := local(t, 4, cfg)
-		defer acquire(t, nodes[0], "x", dmutex.Shared()).Release()
+		defer letGo(acquire(t, nodes[0], "x", dmutex.Shared()))
 		for _, writer := range nodes {
 			for _, reader := range nodes {
 				requireBusy(t, writer, "x")
@@ -186,7 +186,7 @@ func TestOppositeOrdersOfAlsoNeverDeadlock(t *testing.T) {
 func TestAFailedOrCancelledAlsoLeavesNothingHeld(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		nodes := local(t, 3, cfg)
-		defer acquire(t, nodes[0], "b").Release()
+		defer letGo(acquire(t, nodes[0], "b"))
 		requireBusy(t, nodes[1], "c", dmutex.Also("a", "b"))
 		requireFree(t, nodes[2], "a", dmutex.Also("c"))
 

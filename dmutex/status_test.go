@@ -36,7 +36,7 @@ func voterStatuses(answers ...bool) (voters []dmutex.VoterStatus) {
 }
 
 // pairWithWitness starts the voters m00 and m01, and the witness m02.
-func pairWithWitness(t *testing.T) (*group, []*dmutex.Node) {
+func pairWithWitness(t *testing.T) []*dmutex.Node {
 	g := newGroup(t, dmutex.Config{Voters: addresses(3), Logger: zap.NewNop()})
 	nodes := make([]*dmutex.Node, 3)
 	var joins sync.WaitGroup
@@ -49,7 +49,7 @@ func pairWithWitness(t *testing.T) (*group, []*dmutex.Node) {
 	}
 	joins.Wait()
 	time.Sleep(lease / 5)
-	return g, nodes
+	return nodes
 }
 
 func TestStatusShowsHoldersAndWaitersLongestWaitFirst(t *testing.T) {
@@ -94,7 +94,7 @@ func TestStatusShowsHoldersAndWaitersLongestWaitFirst(t *testing.T) {
 
 func TestStatusOfAWitnessIsThatOfTheGroup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, nodes := pairWithWitness(t)
+		nodes := pairWithWitness(t)
 		hold := acquire(t, nodes[0], "x")
 		s := statusOf(t, nodes[2])
 		assert.Equal(t, "m01", s.Coordinator)
@@ -108,7 +108,7 @@ func TestStatusOfAWitnessIsThatOfTheGroup(t *testing.T) {
 
 func TestStatusListsASilentWitnessWithoutAnErrorOrALongWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, nodes := pairWithWitness(t)
+		nodes := pairWithWitness(t)
 		require.NoError(t, nodes[2].Close())
 		began := time.Now()
 		assert.Equal(t, voterStatuses(true, true, false), statusOf(t, nodes[0]).Voters)
@@ -229,7 +229,7 @@ func BenchmarkStatus(b *testing.B) {
 	for i := range locks {
 		hold, err := nodes[1].Acquire(b.Context(), fmt.Sprintf("row/%06d", i))
 		require.NoError(b, err)
-		defer hold.Release()
+		defer letGo(hold)
 	}
 	for b.Loop() {
 		s, err := nodes[0].Status(b.Context())

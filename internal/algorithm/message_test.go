@@ -172,3 +172,30 @@ func FuzzReceive(f *testing.F) {
 		g.hopsUntil(g.quiet)
 	})
 }
+
+func TestAMessageHasItsGoldenBytesAndCostsNoAllocation(t *testing.T) {
+	const golden, laterField = "\x02\xa1x\x01\x07\xc3\x09\xc4\x02\x01\x02\xc4\x00", "\xa1l"
+	m := message{Kind: 2, Name: "x", Mode: shared, Stamp: 7, Wanted: true, Origin: 9, Waiters: setOf(0, 9)}
+	w, r, extended := wire.NewWriter(), wire.NewReader(nil), []byte(golden+laterField)
+	var decoded message
+	require.Zero(t, testing.AllocsPerRun(10, func() {
+		w.Reset()
+		m.Encode(w)
+		r.Reset(extended)
+		decoded.Decode(r, 10, func([]byte) string { return "x" })
+	}))
+	require.Equal(t, golden, string(w.Record()))
+	require.NoError(t, r.Err())
+	require.Equal(t, m, decoded)
+}
+
+func TestKindsKeepTheirNumbers(t *testing.T) {
+	for _, kinds := range [][]algorithm.Kind{
+		{central.Request, central.Grant, central.Release, central.Notice},
+		{tokenring.Token, tokenring.Wake, tokenring.Done, tokenring.Notice},
+		{ricart.Request, ricart.Reply, ricart.Withdraw},
+		{maekawa.Request, maekawa.Vote, maekawa.Release, maekawa.Inquire, maekawa.Yield, maekawa.Notice},
+	} {
+		require.Equal(t, []algorithm.Kind{1, 2, 3, 4, 5, 6}[:len(kinds)], kinds)
+	}
+}

@@ -11,7 +11,7 @@ import (
 	"github.com/godmutex/go-dmutex/dmutex"
 )
 
-// Forever, as a task's For, keeps the hold until it is lost or the member closes.
+// Forever is the For of a task that keeps its hold until it is lost or the member closes.
 const Forever = 1000 * time.Hour
 
 // checkInterval is how often a holder calls Hold.Err.

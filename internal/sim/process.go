@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -163,7 +164,7 @@ func (p *process) wake() {
 	if p.dead || !p.paused {
 		return
 	}
-	w, backlog := p.world, append(p.backlog, p.tick)
+	w, backlog := p.world, append(slices.Clip(p.backlog), p.tick)
 	w.logf("%s wakes", p.addr)
 	p.paused, p.backlog = false, nil
 	p.clock.setStopped(w.now, false)

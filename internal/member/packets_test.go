@@ -1,0 +1,56 @@
+package member
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/election"
+	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// A recorder keeps the latest packet of each channel.
+type recorder struct {
+	Host
+	bodies map[wire.Channel]string
+}
+
+func (r recorder) Send(_ string, encoded []byte) {
+	packet := wire.DecodePacket(wire.NewReader(encoded))
+	r.bodies[packet.Channel] = string(packet.Body)
+}
+
+func newRecorded() (*Member, map[wire.Channel]string) {
+	bodies := map[wire.Channel]string{}
+	return New(Config{
+		Group: "g", Addr: "a", Voters: []string{"a", "B"}, Rand: rand.New(rand.NewPCG(1, 2)), Logger: zap.NewNop(),
+		Engine: engine.Config{Algorithm: engine.RicartAgrawala, Lease: time.Second},
+	}, recorder{bodies: bodies}, Time{}), bodies
+}
+
+func TestTheFingerprintAndTheRollCallHaveTheirGoldenBytes(t *testing.T) {
+	const identity, laterField = "\xa1g\xce\x3b\x9a\xca\x00\xa4a, b", "\xa1l"
+	m, sent := newRecorded()
+	require.Equal(t, uint64(0xba3b220d4557890d), m.identity.fingerprint)
+
+	m.Tick(Time{})
+	require.Equal(t, "\xc2\xa1B\xc2"+identity, sent[wire.RollCall])
+	require.NoError(t, m.receiveRollCall("b", []byte("\xc2\xa1a\xc3"+identity+laterField)))
+	require.Equal(t, "\xc3\xa1a\xc2"+identity, sent[wire.RollCall])
+}
+
+func TestAPacketOfLocksHasItsGoldenBytes(t *testing.T) {
+	m, sent := newRecorded()
+	m.addrs = []string{"a", "b"}
+	m.engine.Enter(0, engine.View{Epoch: 5, ID: 6, Members: make([]election.Peer, 2)})
+
+	// The peer, at Lamport time 7, sends a ping and a field of a later release.
+	_, err := m.engine.Receive(0, 1, []byte("\x05\x06\x07\x00\x00\xc4\x03\xc4\x01\x0e\xa1l"))
+	require.NoError(t, err)
+	m.Flush()
+	require.Equal(t, "\x05\x06\x08\x03\x00\xc4\x03\xc4\x01\x03", sent[wire.Locks], "an acknowledgement, and a call for reports")
+}
