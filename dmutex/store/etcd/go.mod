@@ -3,7 +3,7 @@ module github.com/godmutex/go-dmutex/dmutex/store/etcd
 go 1.26.0
 
 require (
-	github.com/godmutex/go-dmutex v0.0.0-20261225192423-37212b22466c
+	github.com/godmutex/go-dmutex v0.0.0-20261225212114-e247fe656052
 	go.etcd.io/etcd/api/v3 v3.7.4
 	go.etcd.io/etcd/client/v3 v3.7.4
 	google.golang.org/grpc v1.83.2
