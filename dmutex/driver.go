@@ -26,8 +26,13 @@ type driver struct {
 	losses  []loss // to report once the event is over
 }
 
-// A caller sends what others have queued meanwhile this many times, and then leaves it to the timer.
-const maxSendRounds = 4
+const (
+	// A caller sends what others have queued meanwhile this many times, and then leaves it to the timer.
+	maxSendRounds = 4
+
+	// A busy node's deadline keeps slipping a little, and its timer is left to fire early. An idle node's jumps.
+	timerSlack = 20 * time.Millisecond
+)
 
 func (n *Node) now() member.Time {
 	now := time.Now()
@@ -88,7 +93,7 @@ func (n *Node) setTimer() {
 	if !n.sending && !n.outbox.empty() {
 		deadline = n.steppedAt
 	}
-	if deadline >= n.timerAt || n.running.Err() != nil {
+	if deadline >= n.timerAt && deadline-n.timerAt < timerSlack || n.running.Err() != nil {
 		return
 	}
 	if n.timerAt = deadline; n.timer == nil {

@@ -29,7 +29,7 @@ const (
 	maxBackoff = 250 * time.Millisecond
 	maxWait    = 2 * time.Second // a message is dropped when a dial fails that began this long after it
 
-	tickInterval = 250 * time.Millisecond
-	silentTicks  = 8   // 2 s
-	idleTicks    = 240 // a minute
+	tickInterval = 500 * time.Millisecond
+	silentTicks  = 4   // 2 s
+	idleTicks    = 120 // a minute
 )

@@ -87,7 +87,7 @@ func (m *Machine) reviewCuts() {
 	}
 	m.suspicions = standing
 
-	if m.self < watchers && ends != nil {
+	if m.isWatcher() && ends != nil {
 		for position, member := range m.view.Members {
 			if position >= watchers && ends[position] != nil {
 				m.send(member.Addr, message{kind: kindAccused, epoch: m.view.Epoch})

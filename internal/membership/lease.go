@@ -154,6 +154,7 @@ func (m *Machine) handleWrite(result storecall.Result) {
 		if w.old == 0 {
 			m.relist()
 		}
+		m.wanted = m.wanted || m.isWatcher()
 		m.CheckLease(m.now)
 	case w.old == 0:
 		// The record may yet appear, at a version that this incarnation cannot know.

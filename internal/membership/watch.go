@@ -84,20 +84,30 @@ func (m *Machine) hint(epoch uint64) {
 	m.wanted = true
 }
 
-func (m *Machine) watching() bool {
-	return m.entered == nil || m.self < watchers || m.absent > 0 || len(m.suspicions) > 0 || m.host.NeedsNewView() ||
-		m.due(m.heardAt+m.lease/2)
+func (m *Machine) isWatcher() bool { return m.entered != nil && m.self < watchers }
+
+// longestWatch is the most that a watcher lets pass between two listings. As a rule it lists right after each renewal,
+// which is sooner, and wakes an idle group once for both.
+func (m *Machine) longestWatch() time.Duration { return m.lease / 4 }
+
+// nextListing returns when the next listing is due, or never.
+func (m *Machine) nextListing() time.Duration {
+	switch {
+	case m.gone:
+		return never
+	case m.wanted:
+		return m.retryAt
+	case m.entered == nil || m.absent > 0 || len(m.suspicions) > 0 || m.host.NeedsNewView() ||
+		!m.isWatcher() && m.due(m.heardAt+m.lease/2):
+		return max(m.retryAt, m.startedAt+m.lease/10)
+	case m.isWatcher():
+		return max(m.retryAt, m.startedAt+m.longestWatch())
+	}
+	return never
 }
 
 func (m *Machine) maybeList() {
-	if m.gone || !m.wanted && !m.watching() {
-		return
-	}
-	at := m.retryAt
-	if !m.wanted {
-		at = max(at, m.startedAt+m.lease/10)
-	}
-	if m.due(at) {
+	if m.due(m.nextListing()) {
 		m.pending = append(m.pending, m.call(storecall.Call{}))
 		m.startedAt, m.retryAt = m.now.Mono, m.now.Mono+m.overlapDelay()
 		m.due(m.retryAt)
@@ -236,12 +246,12 @@ func (m *Machine) maybeEvict() {
 		s := m.sightings[key]
 		former := m.ofThisProcess(key) && (m.own == nil || key != m.own.member.Key)
 		// What a member saw before it stopped watching has most likely been renewed.
-		recent := m.now.Mono-m.listedAt < m.lease/5
+		recent := m.now.Mono-m.listedAt < m.longestWatch()
 		if s.evicting == 0 && (former && !m.host.HasLostHolds() || recent && m.now.Mono >= s.evictAt) {
 			s.evicting = m.call(storecall.Call{Key: key, Old: s.version})
 			m.evictions = append(m.evictions, s)
 		}
-		if s.evictAt > m.now.Mono && s.evictAt-m.now.Mono < m.lease/5 {
+		if s.evictAt > m.now.Mono && s.evictAt-m.now.Mono < m.longestWatch() {
 			m.nextExpiry = min(m.nextExpiry, s.evictAt)
 		}
 	}
@@ -273,7 +283,7 @@ func (m *Machine) handleCleanUp(result storecall.Result) {
 }
 
 func (m *Machine) sendBeacons() {
-	if m.entered == nil || m.self >= watchers || m.now.Mono < m.nextBeacon {
+	if !m.isWatcher() || m.now.Mono < m.nextBeacon {
 		return
 	}
 	m.nextBeacon = m.now.Mono + m.lease/6

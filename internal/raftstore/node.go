@@ -240,5 +240,5 @@ func (h *host) nextPause(last time.Duration) time.Duration {
 }
 
 func (h *host) longestPause() time.Duration    { return h.Lease / 8 }
-func (h *host) heartbeatPeriod() time.Duration { return h.Lease / 40 }
+func (h *host) heartbeatPeriod() time.Duration { return h.Lease / 30 }
 func (h *host) electionTimeout() time.Duration { return electionTicks * h.heartbeatPeriod() }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	electionTicks      = 4
+	electionTicks      = 3
 	maxAppendSize      = 64 << 10 // of the entries in one message, unless it has only one
 	maxUncommittedSize = 4 << 20  // at which a leader takes no more proposals
 	maxLogSize         = 32 << 20 // at which a replica is given up: no sane leader gets near it

@@ -172,10 +172,10 @@ func checkGrowth(t *testing.T, c costs) {
 	atMost := func(limit, figure float64, what string) {
 		assert.LessOrEqual(t, figure, limit, "%s, with %d members under %v", what, c.members, c.algorithm)
 	}
-	// Three watchers list ten times in a lease and send up to six beacons, and every member renews five times.
-	atMost(3*6, c.perMemberAndLease(c.idle.packets), "idle packets for each member")
-	atMost(5+3*10/n+0.5, c.perMemberAndLease(c.idle.storeCalls), "store calls for each member")
-	atMost(3*10*(n+1)/n+1, c.perMemberAndLease(c.idle.records), "records read for each member")
+	// Every member renews five times in a lease, and three watchers list and send beacons as often.
+	atMost(3*5+1, c.perMemberAndLease(c.idle.packets), "idle packets for each member")
+	atMost(5+3*5/n+0.5, c.perMemberAndLease(c.idle.storeCalls), "store calls for each member")
+	atMost(3*5*(n+1)/n+1, c.perMemberAndLease(c.idle.records), "records read for each member")
 
 	perLock := map[engine.Algorithm]float64{
 		engine.Centralized: 3, engine.TokenRing: 2*n - 1, engine.RicartAgrawala: 2 * (n - 1), engine.Maekawa: 4.5 * math.Sqrt(n),
