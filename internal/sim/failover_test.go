@@ -137,15 +137,17 @@ func TestAMemberWhoseListingPredatesAJoinerCannotLeaveItOut(t *testing.T) {
 }
 
 func TestAMemberWhoseKeysPredateAJoinerAndWhoseViewDoesNotCannotLeaveItOut(t *testing.T) {
-	sweep(t, outside(3), 10, func(g *group, phase float64) {
+	script(t, outside(3), func(g *group) {
 		g.judge.beCalm()
-		slow := g.at(1)
+		slow, listing := g.at(1), false
 		g.store.intercept = func(p *process, c storecall.Call, f *fate) {
 			if p == slow && c.IsList() {
 				f.valuesAt, f.answerAt = f.effectAt+g.Lease/20, f.answerAt+g.Lease/20
+				listing = true
 			}
 		}
-		g.run(g.leases(phase / 10))
+		g.await(1, func() bool { return listing })
+		g.run(g.judge.reach()) // the store has read the keys
 		joiner := g.join()
 		hold := joiner.lock("a")
 		g.run(g.Lease)
