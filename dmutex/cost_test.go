@@ -144,7 +144,7 @@ func heapBytes() int64 {
 }
 
 func TestNamesUsedOnceLeaveNothingBehind(t *testing.T) {
-	names := testflag.Size(20_000, 1_000_000)
+	names := testflag.Size(testflag.Brief(1000, 20_000), 1_000_000)
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		var packets atomic.Int64
 		cfg.Store = store.NewMemory()
@@ -173,7 +173,7 @@ func TestNamesUsedOnceLeaveNothingBehind(t *testing.T) {
 }
 
 func TestABurstOfRequestsAllSucceed(t *testing.T) {
-	requests := testflag.Size(4000, 100_000)
+	requests := testflag.Size(testflag.Brief(1500, 4000), 100_000)
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		nodes := local(t, 3, cfg)
 		padding := string(make([]byte, 500)) // so that even the smaller burst congests the links

@@ -20,7 +20,7 @@ import (
 // countUnderLock has 64 goroutines add to a counter that only the lock protects.
 func countUnderLock(t *testing.T, nodes []*dmutex.Node) {
 	const goroutines = 64
-	rounds := testflag.Size(8, 200)
+	rounds := testflag.Size(testflag.Brief(2, 8), 200)
 	var counter int
 	var last dmutex.Token
 	var workers sync.WaitGroup
@@ -42,7 +42,7 @@ func countUnderLock(t *testing.T, nodes []*dmutex.Node) {
 }
 
 func TestCounterIsExactWithRisingTokens(t *testing.T) {
-	for _, n := range []int{1, 2, 3, 7, 16} {
+	for _, n := range []int{1, 2, 3, 7, 16}[:testflag.Brief(4, 5)] {
 		t.Run(fmt.Sprint(n, " members"), func(t *testing.T) {
 			eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) { countUnderLock(t, local(t, n, cfg)) })
 		})

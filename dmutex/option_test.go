@@ -30,7 +30,7 @@ func requireFree(t *testing.T, node *dmutex.Node, name string, opts ...dmutex.Op
 func TestOneOfFiveTriesAtAFreeLockWins(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		nodes := local(t, 5, cfg)
-		for round := range 1000 {
+		for round := range testflag.Brief(50, 1000) {
 			winners := make(chan *dmutex.Mutex, len(nodes))
 			var tries sync.WaitGroup
 			for _, node := range nodes {

@@ -8,6 +8,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/testflag"
 )
 
 func TestFailoverTakesALeaseAndAHalfAtTheMedianAndTwoAtWorst(t *testing.T) {
@@ -26,7 +27,7 @@ func TestFailoverTakesALeaseAndAHalfAtTheMedianAndTwoAtWorst(t *testing.T) {
 			eachAlgorithm(t, func(t *testing.T, algorithm engine.Algorithm) {
 				c.setup.Algorithm, c.setup.drift = algorithm, true
 				var leases []float64
-				for run := range size(3, 15) {
+				for run := range testflag.Brief(3, 15) {
 					play(t, c.setup, uint64(run), func(g *group) {
 						g.assemble()
 						victims := c.victims(g)
@@ -157,7 +158,7 @@ func TestAMemberWhoseKeysPredateAJoinerAndWhoseViewDoesNotCannotLeaveItOut(t *te
 }
 
 func TestSixtyFourThatStartAtOnceHaveJoinedWithinThreeLeases(t *testing.T) {
-	for name, s := range map[string]setup{"outside": outside(size(16, 64)), "embedded": embedded(size(16, 64), 3)} {
+	for name, s := range map[string]setup{"outside": outside(testflag.Brief(16, 64)), "embedded": embedded(testflag.Brief(16, 64), 3)} {
 		t.Run(name, func(t *testing.T) {
 			script(t, s, func(g *group) {
 				t.Logf("joined in %.2f leases", float64(g.now)/float64(g.Lease))

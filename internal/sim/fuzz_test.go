@@ -13,6 +13,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/election"
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -21,7 +22,7 @@ import (
 // What remains is that nobody panics, spins or grows.
 func FuzzALiveGroupSurvivesSenselessPackets(f *testing.F) {
 	random := rand.NewChaCha8([32]byte{})
-	for seed := range size(4, 48) {
+	for seed := range testflag.Brief(4, 48) {
 		edits := make([]byte, 3*100)
 		_, _ = random.Read(edits)
 		f.Add(uint8(seed), edits)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestAnIdleGroupsMemoryIsFlat(t *testing.T) {
-	length := testflag.Size(time.Duration(size(4, 60))*time.Minute, 24*time.Hour)
+	length := testflag.Size(time.Duration(testflag.Brief(4, 60))*time.Minute, 24*time.Hour)
 	script(t, setup{size: 4, voters: 3, Config: engine.Config{Lease: 15 * time.Second}}, func(g *group) {
 		g.hold(g.at(0), "a").release()
 		g.run(g.leases(15)) // until the store's log and its memory of outcomes are full
@@ -39,14 +39,14 @@ func TestRequestsThatTimeOutInALoopWhilePeersAreDeadTakeBoundedMemory(t *testing
 		}
 		timeOut(2000) // until the link's queues are full
 		before := liveHeap()
-		timeOut(size(2000, 20_000))
+		timeOut(testflag.Brief(2000, 20_000))
 		g.Less(liveHeap()-before, int64(1<<20), "more than the repeats that may be in flight")
 		g.await(2, p.lock(name).held)
 	})
 }
 
 func TestAHundredThousandRequestsThatStartAtOnceAllProgress(t *testing.T) {
-	count := testflag.Size(size(1000, 25_000), 100_000)
+	count := testflag.Size(testflag.Brief(1000, 25_000), 100_000)
 	script(t, outside(3), func(g *group) {
 		p := g.besides(g.coordinator())
 		g.coordinator().crash()

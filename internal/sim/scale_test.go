@@ -149,7 +149,7 @@ func (c costs) row() []string {
 }
 
 func TestCostsGrowNoFasterThanTheyMust(t *testing.T) {
-	sizes := testflag.Size([]int{3, 16, 64}[:size(2, 3)], []int{3, 16, 64, 250, 1000})
+	sizes := testflag.Size([]int{3, 16, 64}[:testflag.Brief(2, 3)], []int{3, 16, 64, 250, 1000})
 	table := [][]string{scaleColumns}
 	for _, members := range sizes {
 		for _, algorithm := range algorithms {

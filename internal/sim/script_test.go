@@ -200,11 +200,3 @@ var (
 	shared    = engine.Options{Shared: true}
 	try       = engine.Options{Limited: true}
 )
-
-// size returns short under -short, and usual otherwise.
-func size(short, usual int) int {
-	if testing.Short() {
-		return short
-	}
-	return usual
-}

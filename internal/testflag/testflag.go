@@ -1,7 +1,10 @@
 // Package testflag defines the flags that the project's tests share. Only tests import it.
 package testflag
 
-import "flag"
+import (
+	"flag"
+	"testing"
+)
 
 var (
 	// Long selects the full size of tests that run a smaller one by default.
@@ -15,6 +18,14 @@ var (
 func Size[T any](usual, full T) T {
 	if *Long {
 		return full
+	}
+	return usual
+}
+
+// Brief returns short under -short, and usual otherwise.
+func Brief(short, usual int) int {
+	if testing.Short() {
+		return short
 	}
 	return usual
 }
