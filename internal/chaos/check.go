@@ -107,15 +107,19 @@ func checkLinearizable(holds []Hold) error {
 	slices.SortFunc(holds, func(a, b Hold) int { return cmp.Compare(a.Token, b.Token) })
 	var state register
 	for len(holds) > 0 {
-		initial := state
+		initial := progress{register: state}
 		model := porcupine.Model{
 			Init: func() any { return initial },
-			Step: func(state, hold, _ any) (bool, any) { return step(state.(register), hold.(*Hold)) },
+			Step: func(state, t, _ any) (bool, any) { return state.(progress).take(t.(turn)) },
 		}
 		var operations []porcupine.Operation
-		for i := 0; i < len(holds) && (i < stretch || holds[i].Shared); i++ {
+		for i, after := 0, 0; i < len(holds) && (i < stretch || holds[i].Shared); i++ {
 			h := &holds[i]
-			operations = append(operations, porcupine.Operation{Input: h, Call: int64(h.Asked), Return: int64(h.Granted)})
+			if i > 0 && (!h.Shared || !holds[i-1].Shared) {
+				after = i
+			}
+			operations = append(operations,
+				porcupine.Operation{Input: turn{hold: h, after: after}, Call: int64(h.Asked), Return: int64(h.Granted)})
 			_, state = step(state, h)
 		}
 		switch porcupine.CheckOperationsTimeout(model, operations, patience) {
@@ -127,6 +131,23 @@ func checkLinearizable(holds []Hold) error {
 		holds = holds[len(operations):]
 	}
 	return nil
+}
+
+// A turn is a hold, and how many must take effect before it: all up to the last conflicting one with a lower token.
+// Token order implies that. Saying so spares porcupine the dead ends, which double with each waiter.
+type turn struct {
+	hold  *Hold
+	after int
+}
+
+type progress struct {
+	register
+	taken int
+}
+
+func (p progress) take(t turn) (legal bool, next progress) {
+	legal, r := step(p.register, t.hold)
+	return legal && p.taken >= t.after, progress{register: r, taken: p.taken + 1}
 }
 
 // step is the specification: all that a hold did happens at one instant.

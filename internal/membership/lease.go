@@ -162,7 +162,8 @@ func (m *Machine) handleWrite(result storecall.Result) {
 		m.rejoinAt = m.now.Mono + m.overlapDelay()
 	case w.old != own.version: // overtaken by another write
 	case errors.Is(result.Err, store.ErrConflict):
-		m.wanted = true // an earlier write has landed unseen, or the record is gone
+		// An earlier write has landed unseen, or the record is gone. The lease cannot wait for a listing that hangs.
+		m.wanted, m.retryAt = true, min(m.retryAt, m.startedAt+m.overlapDelay())
 	default:
 		own.nextWrite = min(own.nextWrite, w.sentAt.Mono+m.retryDelay())
 	}

@@ -31,8 +31,9 @@ type watch struct {
 	nextExpiry  time.Duration
 	gone        bool // neither a record nor the view is of this process, which is leaving
 
-	wanted    bool     // a listing is needed at once
-	pending   []uint64 // listings under way whose answer will be taken
+	wanted    bool          // a listing is needed at once
+	pending   []listing     // under way, and their answer will be taken
+	patience  time.Duration // with a listing, before another starts beside it
 	startedAt time.Duration
 	retryAt   time.Duration
 	listedAt  time.Duration
@@ -47,6 +48,11 @@ type watch struct {
 	hintedEpoch uint64
 	hintedAt    time.Duration
 	hintPending bool // the hint came while a listing was under way
+}
+
+type listing struct {
+	id        uint64
+	startedAt time.Duration
 }
 
 // A sighting is a member's record as last listed.
@@ -108,20 +114,31 @@ func (m *Machine) nextListing() time.Duration {
 
 func (m *Machine) maybeList() {
 	if m.due(m.nextListing()) {
-		m.pending = append(m.pending, m.call(storecall.Call{}))
-		m.startedAt, m.retryAt = m.now.Mono, m.now.Mono+m.overlapDelay()
+		if len(m.pending) > 0 {
+			m.setPatience(2 * m.patience)
+		}
+		m.pending = append(m.pending, listing{id: m.call(storecall.Call{}), startedAt: m.now.Mono})
+		m.startedAt, m.retryAt = m.now.Mono, m.now.Mono+max(m.patience, m.overlapDelay())
 		m.due(m.retryAt)
 	}
 }
 
+// setPatience keeps listings from overlapping once the store has shown itself slow. They are its costliest calls, and a
+// large group that repeated them would keep it too busy to answer any.
+func (m *Machine) setPatience(d time.Duration) { m.patience = min(max(d, m.overlapDelay()), m.lease/2) }
+
 func (m *Machine) handleListing(result storecall.Result) {
-	at := slices.Index(m.pending, result.ID)
+	at := slices.IndexFunc(m.pending, func(l listing) bool { return l.id == result.ID })
 	if at < 0 {
 		return
 	}
+	took := m.now.Mono - m.pending[at].startedAt
+	m.setPatience(2 * took)
 	if result.Err != nil {
-		m.pending = slices.Delete(m.pending, at, at+1)
-		m.wanted, m.retryAt = true, min(m.retryAt, m.startedAt+m.retryDelay())
+		m.pending, m.wanted = slices.Delete(m.pending, at, at+1), true
+		if took < m.overlapDelay() {
+			m.retryAt = min(m.retryAt, m.startedAt+m.retryDelay())
+		}
 		return
 	}
 	// A listing that overlapped this one might show an earlier instant.

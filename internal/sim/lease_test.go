@@ -209,6 +209,25 @@ func TestARequestForSeveralNamesBehindALostHoldKeepsOutNoOtherMember(t *testing.
 	})
 }
 
+func TestMembersDoNotKeepAStoreOverloadedByRepeatingTheirListings(t *testing.T) {
+	script(t, outside(16), func(g *group) {
+		g.store.fail(refusing, g.machines...)
+		g.run(g.Lease)
+		g.heal()
+
+		// Calls queue up, and are carried out even if their caller has given up. One listing each takes a sixth of a lease.
+		var freeAt time.Duration
+		g.store.intercept = func(_ *process, c storecall.Call, f *fate) {
+			if freeAt = max(freeAt, g.now); c.IsList() {
+				freeAt += g.Lease / 100
+			}
+			f.effectAt, f.answerAt = f.effectAt+freeAt-g.now, f.answerAt+freeAt-g.now
+		}
+		g.settle(10)
+		g.await(1, g.at(0).lock("a").held)
+	})
+}
+
 func TestAnOutageOfUnderHalfALeaseLosesNoHold(t *testing.T) {
 	eachOutage(t, func(t *testing.T, how outage) {
 		sweep(t, setup{size: 5, drift: true}, 40, func(g *group, phase float64) {
