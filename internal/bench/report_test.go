@@ -59,3 +59,9 @@ func TestSimulatedRowsAreReadByColumnName(t *testing.T) {
 	_, err = parseSimulated(strings.NewReader("algorithm,members\nmaekawa,250"))
 	assert.ErrorContains(t, err, `row 1: no number in column "`+lockMessages.column)
 }
+
+func TestTheSimulatorsOwnTableIsRead(t *testing.T) {
+	rows, err := readSimulated("../../docs/scale-simulated.csv")
+	require.NoError(t, err)
+	require.Equal(t, 1000, rows[len(rows)-1].members)
+}

@@ -128,18 +128,20 @@ func (c costs) perMemberAndLease(count int) float64 {
 	return float64(count) / float64(c.members*idleLeases)
 }
 
+// scaleColumns are read by internal/bench, which charts them.
 var scaleColumns = []string{
-	"members", "algorithm", "messages_per_lock", "lock_delay_ms",
-	"idle_packets_per_member_lease", "store_calls_per_member_lease", "records_read_per_member_lease",
-	"join_ms", "join_packets", "join_records_read", "handover_ms", "handover_packets", "failover_ms", "failover_packets",
+	"members", "algorithm", "messages_per_lock", "lock_ms",
+	"idle_packets_per_member_s", "store_calls_per_member_s", "records_read_per_member_s",
+	"join_ms", "join_packets", "join_records_read", "hand_over_ms", "hand_over_packets", "failover_ms", "failover_packets",
 }
 
 func (c costs) row() []string {
 	row := []string{strconv.Itoa(c.members), c.algorithm.String()}
 	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
+	rate := func(count int) float64 { return c.perMemberAndLease(count) / usualLease.Seconds() }
 	for _, figure := range []float64{
 		float64(c.locks.lockMessages) / measuredLocks, ms(c.locks.time) / measuredLocks,
-		c.perMemberAndLease(c.idle.packets), c.perMemberAndLease(c.idle.storeCalls), c.perMemberAndLease(c.idle.records),
+		rate(c.idle.packets), rate(c.idle.storeCalls), rate(c.idle.records),
 		ms(c.join.time), float64(c.join.packets), float64(c.join.records),
 		ms(c.leave.time), float64(c.leave.packets), ms(c.failure.time), float64(c.failure.packets),
 	} {

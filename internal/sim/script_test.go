@@ -57,10 +57,12 @@ func sweep(t *testing.T, s setup, runs int, story func(g *group, phase float64))
 	})
 }
 
+const usualLease = 5 * time.Second
+
 // play runs a story in a world where no process has started.
 func play(t testing.TB, s setup, seed uint64, story func(*group)) {
 	if s.Lease == 0 {
-		s.Lease = 5 * time.Second
+		s.Lease = usualLease
 	}
 	if s.latency == 0 {
 		s.latency, s.jitter = 250*time.Microsecond, 250*time.Microsecond
