@@ -130,7 +130,10 @@ func TestFloodOfQuestionsCostsOneReportAtATime(t *testing.T) {
 			require.NoError(t, e.Receive("crowd", (&message{id: id, group: "shop", snapshot: id % 2, offset: 99}).encode()))
 		}
 		synctest.Wait()
-		assert.Equal(t, maxQuestions, len(e.desks[Own].waiting))
+		desk := &e.desks[Own]
+		desk.mu.Lock() // Wait orders the read after the worker's past, and not before its future
+		assert.Equal(t, maxQuestions, len(desk.waiting))
+		desk.mu.Unlock()
 		time.Sleep(time.Minute)
 		assert.LessOrEqual(t, reports.Load(), int32(2))
 	})
