@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/dmutex/store/etcd"
@@ -73,6 +74,9 @@ func TestEtcd(t *testing.T) {
 		l := newLease(t, etcdStore(t, client, etcd.Config{}))
 		l.survive(t, func() {
 			cluster.Kill(0)
+			// Until the client backs off, a call may go out on the dead connection, and fail at once.
+			backsOff := func() bool { return client.ActiveConnection().GetState() == connectivity.TransientFailure }
+			require.Eventually(t, backsOff, patience, time.Millisecond)
 			_, err := etcd.New(within(t, time.Second), client, etcd.Config{})
 			assert.Regexp(t, "unreachable: .*connection (refused|reset)", err) // reset, if it redialled as the server died
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
