@@ -55,7 +55,7 @@ var (
 	relay     = system{name: "relay", label: "TCP relay round three", spec: Spec{Driver: kindFloor}}
 
 	// Waking an idle core can cost more than the message, and the kernel chooses whether to.
-	acrossCores = system{name: "across", label: "TCP round trip across cores", spec: Spec{Driver: kindFloor, OwnCore: true}}
+	acrossCores = system{name: "across", label: "TCP across two cores", spec: Spec{Driver: kindFloor, OwnCore: true}}
 
 	floors = []system{roundTrip, acrossCores, relay}
 )
