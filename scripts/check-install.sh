@@ -73,5 +73,7 @@ export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$root.insteadOf" GIT_CONF
 use_all
 
 round=zip version=$installed
-export GOMODCACHE=$work/zip-cache GOPROXY=file://$work/git-cache/cache/download GONOPROXY=none GOSUMDB=off
+export GOMODCACHE=$work/zip-cache GOPROXY=file://$work/git-cache/cache/download GOSUMDB=off
+# With any pattern here, even "none", go get stops at the cached root and never asks the proxy for a nested module.
+unset GONOPROXY GOPRIVATE
 use_all
