@@ -16,7 +16,12 @@ type redisDriver struct{ locks *redsync.Redsync }
 func openRedis(spec Spec) (driver, error) {
 	var pools []redsyncredis.Pool
 	for _, addr := range spec.Servers {
-		pools = append(pools, goredis.NewPool(redis.NewClient(&redis.Options{Addr: addr, PoolSize: manyGoroutines})))
+		client := redis.NewClient(&redis.Options{Addr: addr, PoolSize: manyGoroutines})
+		// redsync would carry on with two servers of three, and the figures would be for less work.
+		if err := client.Ping(context.Background()).Err(); err != nil {
+			return nil, err
+		}
+		pools = append(pools, goredis.NewPool(client))
 	}
 	return redisDriver{redsync.New(pools...)}, nil
 }

@@ -21,7 +21,8 @@ func zooKeeperConn(t *testing.T, session time.Duration, addrs ...string) *zk.Con
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		conn.Close()
-		for range events { // it is closed when the client's goroutines have ended
+		for running := true; running; {
+			_, running = <-events // it is closed when the client's goroutines have ended
 		}
 	})
 	return conn
