@@ -236,3 +236,33 @@ func TestIdleClientTrafficDoesNotDependOnTheGroup(t *testing.T) {
 	w.mustList(3)
 	require.Equal(t, never, w.members[3].Deadline())
 }
+
+// A leader that is slow for want of CPU gets more copies of each call, and must not be slowed further by them.
+func TestCopiesOfAListCostOneConfirmationAndOneListing(t *testing.T) {
+	w := openWorld(t, 3, 1)
+	w.mustList(3)
+	listings := 0
+	w.drop(func(p *packet, m *message) bool {
+		if p.from == 3 {
+			for range 10 {
+				w.after(latency, func() { w.deliver(p) })
+			}
+		}
+		if isReply(p, m) {
+			listings++
+		}
+		return false
+	})
+	w.mustList(3)
+	w.run(5 * roundTrip)
+	require.Equal(t, 1, listings)
+}
+
+func TestListOutlivesTheLossOfItsConfirmation(t *testing.T) {
+	w := openWorld(t, 3, 1)
+	w.mustList(3)
+	until := w.now + 2*roundTrip
+	w.drop(func(_ *packet, m *message) bool { return m.kind == kindRaft && w.now < until })
+	require.NoError(t, w.call(3, storecall.Call{Timeout: lease / 16}).Err)
+	require.Greater(t, w.now, until)
+}

@@ -76,6 +76,9 @@ func (v *voter) serve(from string, q *request) {
 	default:
 		// Even "this is another group" waits for a majority, or the last leader of a dead group could say it.
 		c.list = ours && q.op == opList
+		if slices.Contains(v.reads, c) {
+			return // the slower the leader, the more copies come; any heartbeat confirms the first
+		}
 		v.reads = append(v.reads, c)
 		v.drive(func(raw *raft.RawNode) { raw.ReadIndex(nil) })
 	}
