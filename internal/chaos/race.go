@@ -1,0 +1,5 @@
+//go:build unix && race
+
+package chaos
+
+const raceDetector = true
