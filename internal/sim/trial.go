@@ -177,19 +177,23 @@ func (t *trial) rest() {
 	t.awaitRest(3 * t.load.hold)
 }
 
-// awaitRest checks that within a second, for the cache, no member remembers a name or sends a lock packet.
+// awaitRest checks that after a second, for the cache, no member remembers a name or sends a lock packet. It does not
+// look sooner: the last acknowledgement is still to come when the last name is forgotten.
 func (w *world) awaitRest(minHold time.Duration) {
-	remembers := func(p *process) bool { return !p.member.Idle() }
-	idle := func() bool {
-		before := w.network.sent[wire.Locks]
-		if slices.ContainsFunc(w.live(), remembers) {
-			return false
+	checkForgotten := func() {
+		for _, p := range w.live() {
+			if !p.member.Idle() {
+				w.failf("Rest: %s still remembers a name", p.addr)
+			}
 		}
-		w.run(w.Lease / 10) // longer than the pause between repeats
-		return w.network.sent[wire.Locks] == before && !slices.ContainsFunc(w.live(), remembers)
 	}
-	if !w.poll(atMost(minHold+time.Second), idle) {
-		w.failf("Rest: a member still remembers a name, or sends lock packets")
+	w.run(atMost(minHold + time.Second))
+	checkForgotten()
+	before := w.network.sent[wire.Locks]
+	w.run(w.Lease / 10) // longer than the pause between repeats
+	checkForgotten()
+	if sent := w.network.sent[wire.Locks] - before; sent > 0 {
+		w.failf("Rest: %d lock packets are still sent", sent)
 	}
 }
 
