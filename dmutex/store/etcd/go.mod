@@ -3,7 +3,7 @@ module github.com/godmutex/go-dmutex/dmutex/store/etcd
 go 1.26.0
 
 require (
-	github.com/godmutex/go-dmutex v0.0.0-20261225212114-e247fe656052
+	github.com/godmutex/go-dmutex v0.0.0-20261226084452-ddf10fb66929
 	go.etcd.io/etcd/api/v3 v3.7.4
 	go.etcd.io/etcd/client/v3 v3.7.4
 	google.golang.org/grpc v1.83.2
