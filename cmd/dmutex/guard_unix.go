@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -16,7 +15,7 @@ import (
 const guardCommand = "guard-for-run"
 
 // startGuard returns the guard's input, which takes the process group to kill, and zero once there is none.
-func startGuard() (io.WriteCloser, error) {
+func startGuard() (*os.File, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -24,10 +23,12 @@ func startGuard() (io.WriteCloser, error) {
 	command := exec.Command(self, guardCommand)
 	command.Env = []string{}
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of whatever ends run's group or terminal
-	input, err := command.StdinPipe()
+	stdin, input, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
+	defer stdin.Close()
+	command.Stdin = stdin
 	return input, command.Start()
 }
 

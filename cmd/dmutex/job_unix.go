@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -23,7 +22,7 @@ type job struct {
 
 	group    int
 	terminal terminal
-	guard    io.WriteCloser
+	guard    *os.File
 }
 
 // catchSignals catches those that are passed on to the command.
@@ -49,7 +48,7 @@ func startJob(command *exec.Cmd) (*job, error) {
 	// Suspended or dead, this process could not end the command on a loss. Caught signals, unlike ignored ones, are
 	// not inherited.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGPIPE)
-	err = command.Start()
+	err = startGuarded(command, guard)
 	signal.Ignore(syscall.SIGTTOU) // taking the terminal back raises it
 	if err != nil {
 		if command.SysProcAttr.Foreground {
@@ -58,7 +57,6 @@ func startJob(command *exec.Cmd) (*job, error) {
 		return nil, err
 	}
 	j.group = command.Process.Pid
-	fmt.Fprintln(j.guard, j.group)
 	go j.watch()
 	return j, nil
 }

@@ -9,9 +9,14 @@ import (
 )
 
 // Windows has no process groups to guard.
-const guardCommand = "guard-for-run"
+const (
+	guardCommand  = "guard-for-run"
+	launchCommand = "launch-for-run"
+)
 
 func guard() error { return usageErrorf("there is no guard on Windows") }
+
+func launch([]string) error { return guard() }
 
 // A job is a command and the tree of processes under it.
 type job struct {

@@ -83,6 +83,8 @@ func dispatch(args []string) error {
 		return showStatus(args[1:])
 	case guardCommand:
 		return guard()
+	case launchCommand:
+		return launch(args[1:])
 	case "version", "--version", "-version":
 		fmt.Printf("dmutex %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	case "help", "--help", "-help", "-h":

@@ -36,6 +36,7 @@ func TestRun(t *testing.T) {
 		{"names a setting that differs", runNamesAMismatch},
 		{"exits 69 when its port is taken", runCannotListen},
 		{"takes the whole command with it when killed", runTakesTheCommandWithIt},
+		{"passes on other descriptors", runPassesOnDescriptors},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, shared.in(t)) })
 	}
@@ -147,6 +148,36 @@ func runTakesTheCommandWithIt(t *testing.T, c *cluster) {
 	require.NoError(t, syscall.Kill(-p.Process.Pid, syscall.SIGKILL))
 	c.hold("killed")
 	assert.False(t, slices.ContainsFunc(pids, alive))
+}
+
+func runPassesOnDescriptors(t *testing.T, c *cluster) {
+	file, err := os.Open(writeFile(t, "the third\n"))
+	require.NoError(t, err)
+	defer file.Close()
+	p := prepare(t, c.env, "run", "descriptors", "--", "sh", "-c", "cat <&3")
+	p.ExtraFiles = []*os.File{file}
+	assert.Equal(t, "the third\n", p.start().exits(0).stdout.String())
+}
+
+func TestCommandStartsOnlyOnceItsGuardKnowsItsGroup(t *testing.T) {
+	t.Parallel()
+	guard, input, err := os.Pipe()
+	require.NoError(t, err)
+	defer guard.Close()
+	defer input.Close()
+	launch := func(guardInput *os.File) *process {
+		p := prepare(t, nil, launchCommand, "3", "/bin/sh", "sh", "-c", `read group; echo $$ $group; ! echo leaked >&3`)
+		p.Stdin, p.ExtraFiles = guard, []*os.File{guardInput}
+		return p.start()
+	}
+
+	pids := launch(input).exits(0).pids()
+	require.Len(t, pids, 2)
+	assert.Equal(t, pids[0], pids[1], "the command reads what the guard would have")
+
+	unguarded := launch(guard).exits(exitCannotRun) // the wrong end takes no writes
+	assert.Contains(t, unguarded.stderr.String(), "telling its guard")
+	assert.Empty(t, unguarded.stdout.String())
 }
 
 func TestRunKillsTheWholeCommandBeforeASuccessorStarts(t *testing.T) {

@@ -1,0 +1,48 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+)
+
+// launchCommand is what `dmutex run` starts in the command's place. It names its process group to the guard, and only
+// then becomes the command. Were run to name the group, it could be killed first, with the command already at work.
+const launchCommand = "launch-for-run"
+
+// startGuarded starts the command by way of launch.
+func startGuarded(command *exec.Cmd, guard *os.File) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	// A duplicate is inherited under a free number. ExtraFiles would displace a descriptor 3 of the user's.
+	fd, err := syscall.Dup(int(guard.Fd()))
+	if err != nil {
+		return os.NewSyscallError("dup", err)
+	}
+	defer syscall.Close(fd)
+	command.Path, command.Args = self, append([]string{self, launchCommand, strconv.Itoa(fd), command.Path}, command.Args...)
+	return command.Start()
+}
+
+// launch takes the descriptor of the guard's input, the command's path, and its arguments from the zeroth.
+func launch(args []string) error {
+	if len(args) < 3 {
+		return usageErrorf("%s is only for dmutex run", launchCommand)
+	}
+	path, command := args[1], args[2:]
+	fd, err := strconv.Atoi(args[0])
+	if err == nil {
+		_, err = syscall.Write(fd, fmt.Appendln(nil, ownGroup()))
+	}
+	if err != nil {
+		return exit{exitCannotRun, fmt.Errorf("cannot run %q: telling its guard: %w", command[0], err)}
+	}
+	syscall.CloseOnExec(fd)
+	return cannotRun(command[0], syscall.Exec(path, command, os.Environ()))
+}
