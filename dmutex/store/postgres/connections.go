@@ -107,13 +107,22 @@ func (c *connections) acquire(ctx context.Context) (*sql.Conn, error) {
 			go func() { borrowed <- c.borrow(borrowing) }()
 		case err := <-borrowed:
 			if err != nil {
-				return nil, err
+				return nil, withDeadline(ctx, err)
 			}
 			timer.Reset(patience) // a call that had waited longer may have got it
 		case <-ctx.Done():
 			return nil, fmt.Errorf("no connection: the server is unreachable or the pool is exhausted: %w", ctx.Err())
 		}
 	}
+}
+
+// withDeadline adds to err that ctx's deadline has passed, if it has. A dial copies the deadline to its socket, which
+// can time out before ctx does, with an error of its own.
+func withDeadline(ctx context.Context, err error) error {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 && !errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
+	}
+	return err
 }
 
 // borrow takes a connection from the pool, for whichever call has waited longest. The caller has added to c.taken.
