@@ -48,7 +48,7 @@ func startJob(command *exec.Cmd) (*job, error) {
 	// Suspended or dead, this process could not end the command on a loss. Caught signals, unlike ignored ones, are
 	// not inherited.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGPIPE)
-	err = startGuarded(command, guard)
+	j.group, err = startGuarded(command, guard)
 	signal.Ignore(syscall.SIGTTOU) // taking the terminal back raises it
 	if err != nil {
 		if command.SysProcAttr.Foreground {
@@ -56,7 +56,6 @@ func startJob(command *exec.Cmd) (*job, error) {
 		}
 		return nil, err
 	}
-	j.group = command.Process.Pid
 	go j.watch()
 	return j, nil
 }

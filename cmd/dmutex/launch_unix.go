@@ -14,20 +14,25 @@ import (
 // then becomes the command. Were run to name the group, it could be killed first, with the command already at work.
 const launchCommand = "launch-for-run"
 
-// startGuarded starts the command by way of launch.
-func startGuarded(command *exec.Cmd, guard *os.File) error {
+// startGuarded starts the command by way of launch, and returns its process ID.
+func startGuarded(command *exec.Cmd, guard *os.File) (int, error) {
 	self, err := os.Executable()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	// A duplicate is inherited under a free number. ExtraFiles would displace a descriptor 3 of the user's.
 	fd, err := syscall.Dup(int(guard.Fd()))
 	if err != nil {
-		return os.NewSyscallError("dup", err)
+		return 0, os.NewSyscallError("dup", err)
 	}
 	defer syscall.Close(fd)
-	command.Path, command.Args = self, append([]string{self, launchCommand, strconv.Itoa(fd), command.Path}, command.Args...)
-	return command.Start()
+	launcher := exec.Command(self, append([]string{launchCommand, strconv.Itoa(fd), command.Path}, command.Args...)...)
+	launcher.Env, launcher.SysProcAttr = command.Env, command.SysProcAttr
+	launcher.Stdin, launcher.Stdout, launcher.Stderr = command.Stdin, command.Stdout, command.Stderr
+	if err := launcher.Start(); err != nil {
+		return 0, err
+	}
+	return launcher.Process.Pid, nil
 }
 
 // launch takes the descriptor of the guard's input, the command's path, and its arguments from the zeroth.
