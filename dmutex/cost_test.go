@@ -18,7 +18,7 @@ import (
 	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/election"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/transport"
 )
 

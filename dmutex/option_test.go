@@ -13,7 +13,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/dmutex/dmutextest"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 func requireBusy(t *testing.T, node *dmutex.Node, name string, opts ...dmutex.Option) {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/internal/status"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 	"github.com/godmutex/go-dmutex/transport"
 )

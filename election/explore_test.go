@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 // A world is a group with what may still happen to it. Messages arrive in any order, which includes every FIFO one.

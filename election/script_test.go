@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 // TestScripts replays testdata/*.txt. Indented lines are the expected transcript, which -update rewrites. The commands:

@@ -13,11 +13,11 @@ export GOWORK=off GOFLAGS=-trimpath
 # Go's test cache skips the layers that a change cannot reach.
 layers=(
   "exploration: ./internal/algorithm ./election -run ^TestEveryInterleaving"
-  "seeds: ./internal/sim -run ^TestSeeds"
-  "scripts: ./internal/sim -skip Seed"
+  "seeds: ./internal/testing/sim -run ^TestSeeds"
+  "scripts: ./internal/testing/sim -skip Seed"
   "unit: ./internal/link ./internal/engine ./internal/raftstore"
   "API: ./dmutex"
-  "chaos: ./internal/chaos"
+  "chaos: ./internal/testing/chaos"
 )
 
 first_to_fail() {

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/dmutex/statuspage"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/transport"
 )
 

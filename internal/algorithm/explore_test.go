@@ -13,7 +13,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/algorithm/maekawa"
 	"github.com/godmutex/go-dmutex/internal/algorithm/ricart"
 	"github.com/godmutex/go-dmutex/internal/algorithm/tokenring"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 // anyNumber of withdrawals is more than there are requests.

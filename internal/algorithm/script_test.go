@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 // TestScripts runs testdata/ALGORITHM/*.txt. Under each command, indented, stands what it brings about: messages as

@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/godmutex/go-dmutex/election"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 type quietHost struct{}

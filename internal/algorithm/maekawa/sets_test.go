@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/godmutex/go-dmutex/internal/algorithm"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 const mostMembers = 1024

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/dmutex"
-	"github.com/godmutex/go-dmutex/internal/chaos"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/chaos"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 const (

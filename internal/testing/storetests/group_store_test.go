@@ -26,8 +26,8 @@ import (
 	"github.com/godmutex/go-dmutex/dmutex/store/etcd"
 	"github.com/godmutex/go-dmutex/dmutex/store/postgres"
 	"github.com/godmutex/go-dmutex/dmutex/store/zookeeper"
-	"github.com/godmutex/go-dmutex/internal/chaos"
-	"github.com/godmutex/go-dmutex/internal/servers"
+	"github.com/godmutex/go-dmutex/internal/testing/chaos"
+	"github.com/godmutex/go-dmutex/internal/testing/servers"
 )
 
 // connectMember makes the client of a member's process, which lasts as long as that does.

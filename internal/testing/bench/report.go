@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/godmutex/go-dmutex/internal/bench/chart"
+	"github.com/godmutex/go-dmutex/internal/testing/bench/chart"
 )
 
 func (m metric) heading() string { return m.name + ", " + m.unit }

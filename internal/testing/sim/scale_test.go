@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
-const scaleTable = "../../docs/scale-simulated.csv"
+const scaleTable = "../../../docs/scale-simulated.csv"
 
 // A cost is what an operation took, with all its packets: acknowledgements and repeats too.
 type cost struct {
@@ -128,7 +128,7 @@ func (c costs) perMemberAndLease(count int) float64 {
 	return float64(count) / float64(c.members*idleLeases)
 }
 
-// scaleColumns are read by internal/bench, which charts them.
+// scaleColumns are read by internal/testing/bench, which charts them.
 var scaleColumns = []string{
 	"members", "algorithm", "messages_per_lock", "lock_ms",
 	"idle_packets_per_member_s", "store_calls_per_member_s", "records_read_per_member_s",

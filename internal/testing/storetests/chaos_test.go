@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/godmutex/go-dmutex/dmutex"
-	"github.com/godmutex/go-dmutex/internal/chaos"
+	"github.com/godmutex/go-dmutex/internal/testing/chaos"
 )
 
 var duration = flag.Duration("duration", 8*time.Second, "how long the chaos on each store lasts")

@@ -1,4 +1,4 @@
-module github.com/godmutex/go-dmutex/internal/bench
+module github.com/godmutex/go-dmutex/internal/testing/bench
 
 go 1.26.0
 
@@ -10,7 +10,7 @@ require (
 	github.com/godmutex/go-dmutex v0.0.0-20261226084452-ddf10fb66929
 	github.com/godmutex/go-dmutex/dmutex/store/etcd v0.0.0
 	github.com/godmutex/go-dmutex/dmutex/store/zookeeper v0.0.0
-	github.com/godmutex/go-dmutex/internal/servers v0.0.0
+	github.com/godmutex/go-dmutex/internal/testing/servers v0.0.0
 	github.com/stretchr/testify v1.12.1
 	go.etcd.io/etcd/client/v3 v3.7.4
 	go.uber.org/goleak v1.3.0
@@ -45,8 +45,8 @@ require (
 )
 
 replace (
-	github.com/godmutex/go-dmutex => ../..
-	github.com/godmutex/go-dmutex/dmutex/store/etcd => ../../dmutex/store/etcd
-	github.com/godmutex/go-dmutex/dmutex/store/zookeeper => ../../dmutex/store/zookeeper
-	github.com/godmutex/go-dmutex/internal/servers => ../servers
+	github.com/godmutex/go-dmutex => ../../..
+	github.com/godmutex/go-dmutex/dmutex/store/etcd => ../../../dmutex/store/etcd
+	github.com/godmutex/go-dmutex/dmutex/store/zookeeper => ../../../dmutex/store/zookeeper
+	github.com/godmutex/go-dmutex/internal/testing/servers => ../servers
 )

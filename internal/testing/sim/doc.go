@@ -7,7 +7,7 @@
 // The judge watches both. It goes by what callers ask and are told, and shares no code with the engine. It checks
 // Safety, Notice and Fencing always (judge.go), and Liveness, Ordering and Continuity once the faults are over (calm.go).
 //
-//	go test ./internal/sim -seeds=20000     # many seeds
-//	go test ./internal/sim -seed=7          # one, with its trace
-//	go test ./internal/sim -run=Name -trace # a script's trace
+//	go test ./internal/testing/sim -seeds=20000     # many seeds
+//	go test ./internal/testing/sim -seed=7          # one, with its trace
+//	go test ./internal/testing/sim -run=Name -trace # a script's trace
 package sim

@@ -18,7 +18,7 @@ import (
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/dmutex/store/postgres"
 	"github.com/godmutex/go-dmutex/dmutex/store/storetest"
-	"github.com/godmutex/go-dmutex/internal/servers"
+	"github.com/godmutex/go-dmutex/internal/testing/servers"
 )
 
 func openDB(t *testing.T, driver, url string) *sql.DB {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"log"
 
-	"github.com/godmutex/go-dmutex/internal/servers"
+	"github.com/godmutex/go-dmutex/internal/testing/servers"
 )
 
 // A serverSet is the servers that a run has started.

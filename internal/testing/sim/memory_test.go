@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 func TestAnIdleGroupsMemoryIsFlat(t *testing.T) {

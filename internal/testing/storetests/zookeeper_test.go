@@ -12,7 +12,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/dmutex/store/zookeeper"
-	"github.com/godmutex/go-dmutex/internal/servers"
+	"github.com/godmutex/go-dmutex/internal/testing/servers"
 )
 
 func zooKeeperConn(t *testing.T, session time.Duration, addrs ...string) *zk.Conn {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/dmutex/store/etcd"
-	"github.com/godmutex/go-dmutex/internal/servers"
+	"github.com/godmutex/go-dmutex/internal/testing/servers"
 )
 
 func etcdClient(t *testing.T, cfg clientv3.Config) *clientv3.Client {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/dmutex/store/storetest"
-	"github.com/godmutex/go-dmutex/internal/servers"
+	"github.com/godmutex/go-dmutex/internal/testing/servers"
 )
 
 // patience bounds waits that end much sooner unless something is broken.

@@ -61,7 +61,7 @@ func TestSimulatedRowsAreReadByColumnName(t *testing.T) {
 }
 
 func TestTheSimulatorsOwnTableIsRead(t *testing.T) {
-	rows, err := readSimulated("../../docs/scale-simulated.csv")
+	rows, err := readSimulated("../../../docs/scale-simulated.csv")
 	require.NoError(t, err)
 	require.Equal(t, 1000, rows[len(rows)-1].members)
 }

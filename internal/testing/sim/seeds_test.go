@@ -66,7 +66,7 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 				paths, err := runSeed(*firstFlag+i, nil)
 				if err != nil {
 					failures.Add(1)
-					t.Errorf("%v\nreplay it with: go test ./internal/sim -seed=%d", err, *firstFlag+i)
+					t.Errorf("%v\nreplay it with: go test ./internal/testing/sim -seed=%d", err, *firstFlag+i)
 				}
 				mu.Lock()
 				for path, count := range paths {

@@ -2,11 +2,11 @@
 // servers on loopback, runs the workloads, stops the servers, and prints Markdown tables. It needs Linux, and Debian's
 // etcd-server, zookeeper, redis-server and postgresql for the systems that use them.
 //
-//	go run ./internal/bench -out DIR          # everything, with charts
-//	go run ./internal/bench -quick            # only to see that everything runs
-//	go run ./internal/bench -scale -out DIR   # groups of 3, 16 and 64 processes
+//	go run ./internal/testing/bench -out DIR          # everything, with charts
+//	go run ./internal/testing/bench -quick            # only to see that everything runs
+//	go run ./internal/testing/bench -scale -out DIR   # groups of 3, 16 and 64 processes
 //
-//	go run ./internal/bench -systems centralized -workloads many -cpuprofile DIR
+//	go run ./internal/testing/bench -systems centralized -workloads many -cpuprofile DIR
 //	go tool pprof -top DIR/centralized-many-*
 //
 // A missed target is printed as such. An overlap of two holds, or a lease of dmutex lost under load, fails the run.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/godmutex/go-dmutex/internal/bench/chart"
+	"github.com/godmutex/go-dmutex/internal/testing/bench/chart"
 )
 
 // seriesOf returns the rows of one algorithm and one origin, in order of size.

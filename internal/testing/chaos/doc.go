@@ -30,9 +30,9 @@
 //
 // # Running
 //
-//	go test ./internal/chaos                                  # about 15 s
-//	go test ./internal/chaos -v -duration=5m                  # the four algorithms at once, each for that long
-//	go test ./internal/chaos -run=NONE -bench=. -benchtime=9x # failover, in leases
+//	go test ./internal/testing/chaos                                  # about 15 s
+//	go test ./internal/testing/chaos -v -duration=5m                  # the four algorithms at once, each for that long
+//	go test ./internal/testing/chaos -run=NONE -bench=. -benchtime=9x # failover, in leases
 //
-// The module internal/storetests runs the same harness over etcd, ZooKeeper and PostgreSQL.
+// The module internal/testing/storetests runs the same harness over etcd, ZooKeeper and PostgreSQL.
 package chaos

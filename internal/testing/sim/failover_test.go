@@ -8,7 +8,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/storecall"
-	"github.com/godmutex/go-dmutex/internal/testflag"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 func TestFailoverTakesALeaseAndAHalfAtTheMedianAndTwoAtWorst(t *testing.T) {

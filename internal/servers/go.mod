@@ -1,3 +1,0 @@
-module github.com/godmutex/go-dmutex/internal/servers
-
-go 1.26
