@@ -1,0 +1,10 @@
+package timing
+
+import "time"
+
+// LinkResend is how long a link waits for an acknowledgement before it sends again.
+func (l Lease) LinkResend() time.Duration { return l.Duration() / 16 }
+
+// LinkSuspicion is how long a peer may owe an acknowledgement before the other members are asked to test their links
+// to it.
+func (l Lease) LinkSuspicion() time.Duration { return l.Duration() / 8 }
