@@ -11,6 +11,11 @@
 // packets vanish silently and every restart changes the member's IP address. Elsewhere they skip that and say so,
 // except as root with CI=true, where they fail.
 //
+// # The last release
+//
+// [Released] builds a member from the last released commit, and [Config].Build says which members run it. The tests roll
+// a group from that build to the current one and back, and torment groups that mix the two.
+//
 // # Checks
 //
 //   - Conflicting holds are never valid at once. A hold counts as valid from its grant to its last successful check.

@@ -27,6 +27,9 @@ type Config struct {
 	Store   string  // an outside store, for the Connector given to Main
 	Network Network // nil for plain loopback, which allows neither voters nor cuts
 
+	// Build is asked each time that a member starts. If it is nil, all run the Current one.
+	Build func(member int) Build
+
 	Algorithm dmutex.Algorithm
 	Election  election.Algorithm
 	Lease     time.Duration
@@ -84,7 +87,12 @@ func Start(t testing.TB, cfg Config) *Group {
 }
 
 func (g *Group) start(member int, e endpoint) {
-	g.processes[member] = g.spawn(member, spec{
+	build := Current
+	if g.Build != nil {
+		build = g.Build(member)
+	}
+	g.note("start %d (released: %t)", member, build != Current)
+	g.processes[member] = g.spawn(member, build, spec{
 		Group: g.Name, Name: fmt.Sprint("member-", member), Endpoint: e, Voters: g.voters, Store: g.Store,
 		Algorithm: g.Algorithm, Election: g.Election, Priority: g.Members - member, Lease: g.Lease, NoCache: g.NoCache,
 		LogPath: g.logPath,
@@ -168,7 +176,6 @@ func (g *Group) Close(members ...int) {
 func (g *Group) Restart() {
 	for i, p := range g.processes {
 		if p.hasExited() {
-			g.note("restart %d", i)
 			g.start(i, g.Network.endpoint(i))
 		}
 	}

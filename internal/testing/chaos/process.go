@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"io"
 	"os"
@@ -30,10 +31,10 @@ type process struct {
 	lastValid       map[string]Time // by name
 }
 
-func (g *Group) spawn(member int, s spec) *process {
+func (g *Group) spawn(member int, build Build, s spec) *process {
 	self, err := os.Executable()
 	require.NoError(g.t, err)
-	command := append(slices.Clone(s.Endpoint.Launcher), self)
+	command := append(slices.Clone(s.Endpoint.Launcher), cmp.Or(build.path, self))
 	p := &process{
 		member: member, cmd: exec.Command(command[0], command[1:]...), exited: make(chan struct{}),
 		holds: map[int64]*Hold{}, lastValid: map[string]Time{},
