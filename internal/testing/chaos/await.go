@@ -33,10 +33,13 @@ func (g *Group) await(what string, done func() bool) {
 	}
 }
 
-// AwaitJoined waits until Join has returned in every member, and returns when it last did.
+// AwaitJoined waits until Join has returned in every member that has been started, and returns when it last did.
 func (g *Group) AwaitJoined() (last Time) {
 	g.t.Helper()
 	for i, p := range g.processes {
+		if p == nil {
+			continue
+		}
 		g.await(fmt.Sprintf("member %d to join", i), func() bool {
 			last = max(last, p.joinedAt)
 			return p.joinedAt != 0

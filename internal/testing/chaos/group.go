@@ -20,12 +20,13 @@ import (
 	"github.com/godmutex/go-dmutex/election"
 )
 
-// Config describes a group. Members are numbered from zero, and the lowest that runs is the coordinator.
+// Config describes a group. Members are numbered from zero.
 type Config struct {
 	Members int
+	Spares  int     // how many of the last members wait for Launch or Restart
 	Voters  int     // how many of the first members run the embedded store; or
 	Store   string  // an outside store, for the Connector given to Main
-	Network Network // nil for plain loopback, which allows neither voters nor cuts
+	Network Network // nil for a Loopback with no fixed port
 
 	// Build is asked each time that a member starts. If it is nil, all run the Current one.
 	Build func(member int) Build
@@ -34,6 +35,15 @@ type Config struct {
 	Election  election.Algorithm
 	Lease     time.Duration
 	NoCache   bool
+
+	// Priority gives each member's. If it is nil, a lower number has the higher priority.
+	Priority func(member int) int
+
+	// Processors is each member's GOMAXPROCS. The default of one keeps dozens of members from spinning on a small machine.
+	Processors int
+
+	// Quiet keeps the members' logs short, so that writing them does not disturb a benchmark.
+	Quiet bool
 }
 
 // A Group is the members' processes and their history. Its methods belong to the test's goroutine, and fail the test.
@@ -53,11 +63,14 @@ type Group struct {
 	registers map[string]*register
 }
 
-// Start starts all members at once, and returns when they have joined. At the end of the test it kills them, and checks
+// Start starts all but the spares at once, and returns when they have joined. At the end of the test it kills them, and checks
 // their history and their log.
 func Start(t testing.TB, cfg Config) *Group {
 	if cfg.Network == nil {
 		cfg.Network = direct{}
+	}
+	if cfg.Priority == nil {
+		cfg.Priority = func(member int) int { return cfg.Members - member }
 	}
 	g := &Group{
 		Config: cfg, Name: rand.Text(), t: t, processes: make([]*process, cfg.Members), registers: map[string]*register{},
@@ -73,7 +86,7 @@ func Start(t testing.TB, cfg Config) *Group {
 		g.finish()
 	})
 
-	endpoints := make([]endpoint, cfg.Members)
+	endpoints := make([]endpoint, cfg.Members-cfg.Spares)
 	for i := range endpoints {
 		if endpoints[i] = g.Network.endpoint(i); i < cfg.Voters {
 			g.voters = append(g.voters, endpoints[i].Advertise)
@@ -94,8 +107,8 @@ func (g *Group) start(member int, e endpoint) {
 	g.note("start %d (released: %t)", member, build != Current)
 	g.processes[member] = g.spawn(member, build, spec{
 		Group: g.Name, Name: fmt.Sprint("member-", member), Endpoint: e, Voters: g.voters, Store: g.Store,
-		Algorithm: g.Algorithm, Election: g.Election, Priority: g.Members - member, Lease: g.Lease, NoCache: g.NoCache,
-		LogPath: g.logPath,
+		Algorithm: g.Algorithm, Election: g.Election, Priority: g.Priority(member), Lease: g.Lease, NoCache: g.NoCache,
+		LogPath: g.logPath, Quiet: g.Quiet,
 	})
 	if g.pause > 0 {
 		g.processes[member].commands.send(command{Load: g.pause})
@@ -176,9 +189,22 @@ func (g *Group) Close(members ...int) {
 func (g *Group) Restart() {
 	for i, p := range g.processes {
 		if p.hasExited() {
-			g.start(i, g.Network.endpoint(i))
+			g.Launch(i)
 		}
 	}
+}
+
+// Launch starts a member that does not run, and does not wait for it to join.
+func (g *Group) Launch(member int) { g.start(member, g.Network.endpoint(member)) }
+
+// Running returns the members whose processes have not exited.
+func (g *Group) Running() (members []int) {
+	for i, p := range g.processes {
+		if !p.hasExited() {
+			members = append(members, i)
+		}
+	}
+	return members
 }
 
 // Pause stops a member with SIGSTOP.
@@ -200,7 +226,7 @@ func (g *Group) Cut(from, to int) {
 func (g *Group) Heal() {
 	g.note("heal")
 	g.Network.heal()
-	for i := range g.processes {
+	for _, i := range g.Running() {
 		g.Resume(i)
 	}
 	g.Restart()

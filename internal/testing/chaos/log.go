@@ -23,6 +23,13 @@ func openLog(path, name string) (log *zap.Logger, closeLog func(), err error) {
 	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(format), file, zap.DebugLevel)).Named(name), closeLog, nil
 }
 
+// quiet drops debug lines, and all but the first few lines of each kind in a second.
+func quiet(log *zap.Logger) *zap.Logger {
+	return log.WithOptions(zap.IncreaseLevel(zap.InfoLevel), zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		return zapcore.NewSamplerWithOptions(core, time.Second, 20, 0)
+	}))
+}
+
 type logEntry struct {
 	Level, Msg string
 	Leader     string

@@ -66,6 +66,9 @@ func (m *member) run(ctx context.Context, connect Connector) (err error) {
 	if m.log, _, err = openLog(m.LogPath, m.Name); err != nil {
 		return err
 	}
+	if m.Quiet {
+		m.log = quiet(m.log)
+	}
 	cfg := dmutex.Config{
 		Group: m.Group, Name: m.Name, Voters: m.Voters, Algorithm: m.Algorithm, Election: m.Election,
 		Priority: m.Priority, Lease: m.Lease, NoCache: m.NoCache, Logger: m.log,
@@ -146,6 +149,8 @@ func (m *member) obey(commands *gob.Decoder, stop func()) {
 			onceJoined(func() { m.load(c.Load) })
 		case c.Measure:
 			onceJoined(m.measure)
+		case c.Call != nil:
+			onceJoined(func() { m.serve(*c.Call) })
 		case c.Answer != nil:
 			answers, _ := m.answers.Load(c.Answer.Hold)
 			answers.(chan answer) <- *c.Answer

@@ -2,6 +2,15 @@
 
 package chaos
 
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
 const anyLoopbackPort = "127.0.0.1:0"
 
 // A Network joins the members of one group, which it knows by their numbers.
@@ -22,10 +31,34 @@ type endpoint struct {
 	Launcher  []string // a command that runs its arguments in its own place
 }
 
-// direct is loopback itself. Each process has a new address, so there can be no voters, and nothing can be cut.
-type direct struct{}
+// Loopback returns a network with nothing between the members, so nothing can be cut. The first members, as many as
+// fixed, keep their ports and so can be voters. Each process of any other member has a new port.
+func Loopback(t testing.TB, fixed int) Network {
+	var addrs direct
+	for failures := 0; len(addrs) < fixed; {
+		// Linux gives higher ports to outgoing connections, so none of those takes a port while its member is down.
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+rand.N(22000)))
+		if err != nil {
+			failures++
+			require.Less(t, failures, 100, "find a free port: %v", err)
+			continue
+		}
+		defer listener.Close() // only at the end, so that no port is picked twice
+		addrs = append(addrs, listener.Addr().String())
+	}
+	return addrs
+}
 
-func (direct) endpoint(int) endpoint { return endpoint{} }
-func (direct) route(int, string)     {}
-func (direct) cut(int, int)          { panic("chaos: cutting a link needs a Config.Network") }
-func (direct) heal()                 {}
+// direct is loopback itself, and lists the addresses that are fixed.
+type direct []string
+
+func (d direct) endpoint(member int) endpoint {
+	if member < len(d) {
+		return endpoint{Listen: d[member], Advertise: d[member]}
+	}
+	return endpoint{}
+}
+
+func (direct) route(int, string) {}
+func (direct) cut(int, int)      { panic("chaos: cutting a link needs a Proxy or Namespaces") }
+func (direct) heal()             {}

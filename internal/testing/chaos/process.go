@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/gob"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -27,8 +28,9 @@ type process struct {
 	killed, closing bool
 	joinedAt        Time
 	usage           *Usage
-	holds           map[int64]*Hold // not yet released
-	lastValid       map[string]Time // by name
+	holds           map[int64]*Hold   // not yet released
+	lastValid       map[string]Time   // by name
+	replies         []chan *callReply // by the call's ID
 }
 
 func (g *Group) spawn(member int, build Build, s spec) *process {
@@ -39,8 +41,8 @@ func (g *Group) spawn(member int, build Build, s spec) *process {
 		member: member, cmd: exec.Command(command[0], command[1:]...), exited: make(chan struct{}),
 		holds: map[int64]*Hold{}, lastValid: map[string]Time{},
 	}
-	// One thread each keeps dozens of members from spinning on a small machine.
-	p.cmd.Env = append(os.Environ(), memberVariable+"=1", "GOMAXPROCS=1", "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	p.cmd.Env = append(os.Environ(), memberVariable+"=1", fmt.Sprint("GOMAXPROCS=", cmp.Or(g.Processors, 1)),
+		"GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	p.cmd.Stderr = &p.stderr
 	// If the test dies, the kernel hangs up on an orphaned process group that is stopped.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -88,6 +90,8 @@ func (g *Group) record(p *process, r report) *answer {
 		p.joinedAt = r.At
 	case measured:
 		p.usage = r.Usage
+	case replied:
+		p.replies[r.Reply.ID] <- r.Reply
 	case granted:
 		h = &Hold{Grant: *r.Grant, Member: p.member}
 		p.holds[r.Hold], g.history = h, append(g.history, h)
@@ -108,7 +112,11 @@ func (g *Group) record(p *process, r report) *answer {
 	return nil
 }
 
+// hasExited is also true of a spare's process before its first launch, which is nil.
 func (p *process) hasExited() bool {
+	if p == nil {
+		return true
+	}
 	select {
 	case <-p.exited:
 		return true

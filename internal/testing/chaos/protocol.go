@@ -27,6 +27,7 @@ type spec struct {
 	Lease       time.Duration
 	NoCache     bool
 	LogPath     string
+	Quiet       bool
 }
 
 // A command has one of its fields set.
@@ -34,6 +35,7 @@ type command struct {
 	Task    *Task
 	Load    time.Duration // the mean pause between tasks
 	Answer  *answer
+	Call    *callRequest
 	Measure bool
 	Close   bool
 }
@@ -56,6 +58,7 @@ const (
 	reading                     // Hold
 	writing                     // Hold, Value
 	released                    // Hold, Lost
+	replied                     // Reply
 )
 
 type report struct {
@@ -67,6 +70,7 @@ type report struct {
 	Grant *Grant
 	Value int64
 	Lost  bool
+	Reply *callReply
 }
 
 // Usage is what a member has used, measured after a garbage collection.

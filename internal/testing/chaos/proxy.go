@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,9 +16,13 @@ import (
 
 // Proxy returns a network on loopback in which each member advertises a port of this process. A cut holds bytes back,
 // as TCP does when packets are lost, so what was sent meanwhile arrives late unless the receiver has hung up.
-func Proxy(t testing.TB, members int) Network {
+func Proxy(t testing.TB, members int) Network { return SlowProxy(t, members, Speed{}) }
+
+// SlowProxy is a [Proxy] whose links have the given speed, unless that is zero. They lose nothing: a sender that is too
+// fast fills its socket's buffer, and then waits.
+func SlowProxy(t testing.TB, members int, speed Speed) Network {
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &proxy{ctx: ctx, targets: make([]string, members), cuts: map[link]bool{}}
+	p := &proxy{ctx: ctx, speed: speed, targets: make([]string, members), cuts: map[link]bool{}, wires: map[link]*wire{}}
 	p.healed.L = &p.mu
 	t.Cleanup(func() {
 		cancel()
@@ -44,12 +49,15 @@ type link struct{ from, to int }
 type proxy struct {
 	ctx        context.Context
 	addrs      []string
+	speed      Speed
 	goroutines sync.WaitGroup
+	carried    atomic.Int64 // bytes, over all links
 
 	mu      sync.Mutex
 	healed  sync.Cond
 	targets []string
 	cuts    map[link]bool
+	wires   map[link]*wire
 }
 
 func (p *proxy) endpoint(member int) endpoint { return endpoint{Advertise: p.addrs[member]} }
@@ -114,21 +122,48 @@ func (p *proxy) serve(acceptor int, in net.Conn) {
 
 // pump copies one direction, and then its end. It calls linkOf under the lock.
 func (p *proxy) pump(dst, src net.Conn, linkOf func(data []byte) link) {
+	defer func() { _ = dst.(*net.TCPConn).CloseWrite() }() // fails if it has gone as well
+	var line *delayLine
+	if p.speed != (Speed{}) {
+		line = newDelayLine(dst, src)
+		defer line.drain()
+	}
 	buffer := make([]byte, 4096)
 	for {
 		n, err := src.Read(buffer)
-		p.mu.Lock()
-		for l := linkOf(buffer[:n]); p.cuts[l]; {
-			p.healed.Wait()
-		}
-		p.mu.Unlock()
+		w := p.awaitLink(func() link { return linkOf(buffer[:n]) })
 		if err != nil {
-			_ = dst.(*net.TCPConn).CloseWrite() // fails if it has gone as well
 			return
 		}
-		if _, err := dst.Write(buffer[:n]); err != nil {
+		p.carried.Add(int64(n))
+		if line != nil {
+			line.send(buffer[:n], w.transmit(n))
+		} else if _, err := dst.Write(buffer[:n]); err != nil {
 			_ = src.Close() // so that the sender finds out
 			return
 		}
 	}
+}
+
+// awaitLink waits until a link is not cut, and returns its wire. It calls identify once, under the lock.
+func (p *proxy) awaitLink(identify func() link) *wire {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := identify()
+	for p.cuts[l] {
+		p.healed.Wait()
+	}
+	if p.wires[l] == nil {
+		p.wires[l] = &wire{Speed: p.speed}
+	}
+	return p.wires[l]
+}
+
+// Traffic returns how many bytes the members have sent to each other. Their network must be a [Proxy] or a [SlowProxy].
+func (g *Group) Traffic() int64 { return g.Network.(*proxy).carried.Load() }
+
+// RefuseDials has a [Proxy] hang up on each new connection to a member's present process. Those that are open stay so.
+func (g *Group) RefuseDials(member int) {
+	g.note("refuse dials to %d", member)
+	g.Network.(*proxy).route(member, "")
 }
