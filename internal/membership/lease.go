@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -100,7 +99,7 @@ func (m *Machine) maybeIncarnate() {
 	}
 	if m.due(m.rejoinAt) {
 		m.incarnations++
-		key := m.keyPrefix + strconv.Itoa(m.incarnations)
+		key := newKey(m.keyPrefix, m.incarnations, m.config.Level, false)
 		m.own = &incarnation{member: Member{Key: key, Addr: m.config.Addr, Name: m.config.Name, Priority: m.config.Priority}}
 		m.writeRecord()
 	}

@@ -37,6 +37,7 @@ type Config struct {
 	Priority int
 	Settings Settings
 	Witness  bool // only watch
+	Level    int  // the highest level of the protocol that this process speaks; zero means BaseLevel
 
 	// Founders, if above one, makes the first view wait for that many members, and take them in address order.
 	Founders int

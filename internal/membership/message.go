@@ -24,8 +24,6 @@ type message struct {
 	key   string
 }
 
-const maxKeyBytes = 64
-
 func (m *Machine) send(to string, msg message) {
 	m.writer.Reset()
 	m.writer.Uint(uint64(msg.kind))

@@ -3,6 +3,7 @@ package membership
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -80,6 +81,44 @@ type View struct {
 	ID       uint64 // random
 	Settings Settings
 	Members  []Member // the longest serving first
+
+	// Term is nil unless the view uses terms. It is also nil if a process of level 1 wrote the view, or if only
+	// clients remain. Then nobody runs the algorithm until a member has written a view that begins a term.
+	Term *Term
+}
+
+// Level returns the level of the protocol that is in force, which is the lowest among the members.
+func (v *View) Level() int {
+	if len(v.Members) == 0 {
+		return BaseLevel
+	}
+	level := v.Members[0].Level()
+	for _, member := range v.Members[1:] {
+		level = min(level, member.Level())
+	}
+	return level
+}
+
+// UsesTerms reports whether the coordinator outlives this view, as it does under Centralized from TermsLevel on.
+func (v *View) UsesTerms() bool { return v.Settings.Election != "" && v.Level() >= TermsLevel }
+
+// Position returns where the member with the given key is in Members, or -1.
+func (v *View) Position(key string) int {
+	return slices.IndexFunc(v.Members, func(member Member) bool { return member.Key == key })
+}
+
+// A Term is one coordinator's time in office. It lasts over any number of views, between which only Deputy changes.
+type Term struct {
+	ID, Epoch   uint64 // of the view that began the term
+	Coordinator string // the key of a member
+	Deputy      string // the key of a member that knows all the coordinator's names, or empty
+	Previous    PreviousTerm
+}
+
+// A PreviousTerm is the term of the view that a term's first view replaced. It is zero if that view had none.
+type PreviousTerm struct {
+	ID                  uint64
+	Coordinator, Deputy string
 }
 
 func (v *View) encode() []byte {

@@ -2,8 +2,8 @@ package timing
 
 import "time"
 
-// JoinTimeout is how long Join waits if its context has no deadline.
-func (l Lease) JoinTimeout() time.Duration { return max(3*l.Duration(), 10*time.Second) }
+// JoinPatience is how long Join waits before it logs what it is waiting for. A healthy join takes less.
+func (l Lease) JoinPatience() time.Duration { return max(3*l.Duration(), 10*time.Second) }
 
 // FailedJoinCleanUp is how long a Join that has failed may take to remove its record.
 func (l Lease) FailedJoinCleanUp() time.Duration { return min(l.Duration(), 200*time.Millisecond) }
