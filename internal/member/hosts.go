@@ -13,7 +13,9 @@ import (
 
 type engineHost struct{ m *Member }
 
-func (h engineHost) Transmit(to int, packet []byte)      { h.m.send(h.m.addrs[to], wire.Locks, packet) }
+func (h engineHost) Transmit(to int, packet []byte) {
+	h.m.sendTo(h.m.addrs[to], h.m.incarnations[to], wire.Locks, packet)
+}
 func (h engineHost) Answered(r *engine.Request)          { h.m.host.Answered(r) }
 func (h engineHost) Lost(r *engine.Request, cause error) { h.m.host.Lost(r, cause) }
 
@@ -33,7 +35,9 @@ func (h membershipHost) Entered(view *membership.View, self int) {
 	m := h.m
 	peers := make([]election.Peer, len(view.Members))
 	m.addrs, m.positions = make([]string, len(peers)), make(map[string]int, len(peers))
+	m.incarnations = make([]uint64, len(peers))
 	for i, member := range view.Members {
+		m.incarnations[i] = member.ID()
 		peers[i] = election.Peer{Addr: member.Addr, Priority: member.Priority}
 		m.addrs[i] = member.Addr
 		m.positions[member.Addr], m.positions[strings.ToLower(member.Addr)] = i, i

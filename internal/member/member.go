@@ -67,12 +67,13 @@ type Member struct {
 	raft       *raftstore.Node // nil with an outside store
 	rollCall   rollCall
 
-	addrs     []string       // of the entered view; nil without one
-	positions map[string]int // by address, as spelled and in lower case
-	results   []storecall.Result
-	early     []earlyPacket
-	entered   bool    // since early was last looked at
-	told      answers // what membership has last been told
+	addrs        []string       // of the entered view; nil without one
+	incarnations []uint64       // of the same members
+	positions    map[string]int // by address, as spelled and in lower case
+	results      []storecall.Result
+	early        []earlyPacket
+	entered      bool    // since early was last looked at
+	told         answers // what membership has last been told
 
 	phase    phase
 	joined   bool

@@ -20,6 +20,7 @@ const (
 
 type earlyPacket struct {
 	from string
+	to   uint64
 	body []byte
 }
 
@@ -43,7 +44,7 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 	case packet.Fingerprint != m.identity.fingerprint:
 		err = errStranger
 	case packet.Channel == wire.Locks:
-		err = m.receiveLocks(from, packet.Body)
+		err = m.receiveLocks(from, packet.To, packet.Body)
 	case packet.Channel == wire.Membership && m.phase < retiring:
 		err = m.membership.Receive(now, from, packet.Body)
 	case packet.Channel == wire.Raft && m.raft != nil:
@@ -56,14 +57,17 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 	return nil
 }
 
-func (m *Member) receiveLocks(from string, body []byte) error {
+func (m *Member) receiveLocks(from string, to uint64, body []byte) error {
+	if to != 0 && m.addrs != nil && to != m.incarnations[m.position(m.config.Addr)] {
+		return nil
+	}
 	epoch, err := m.engine.Receive(m.now.Mono, m.position(from), body)
 	view := m.membership.View()
 	if epoch == 0 || view != nil && epoch < view.Epoch || m.phase >= leaving {
 		return err
 	}
 	if len(m.early) < maxEarlyPackets && len(body) <= maxEarlyBytes {
-		m.early = append(m.early, earlyPacket{from: from, body: bytes.Clone(body)})
+		m.early = append(m.early, earlyPacket{from: from, to: to, body: bytes.Clone(body)})
 	}
 	m.membership.Hint(m.now, epoch)
 	return nil
@@ -73,7 +77,7 @@ func (m *Member) replayEarly() {
 	early := m.early
 	m.early, m.entered = nil, false
 	for _, p := range early {
-		_ = m.receiveLocks(p.from, p.body) // its sender will repeat a bad packet, and then it is logged
+		_ = m.receiveLocks(p.from, p.to, p.body) // its sender will repeat a bad packet, and then it is logged
 	}
 }
 
@@ -88,8 +92,12 @@ func (m *Member) position(addr string) int {
 	return position
 }
 
-func (m *Member) send(to string, channel wire.Channel, body []byte) {
+// send sends to whoever has the address.
+func (m *Member) send(to string, channel wire.Channel, body []byte) { m.sendTo(to, 0, channel, body) }
+
+// sendTo sends a packet that only the given incarnation takes.
+func (m *Member) sendTo(to string, incarnation uint64, channel wire.Channel, body []byte) {
 	m.writer.Reset()
-	wire.Packet{Channel: channel, Fingerprint: m.identity.fingerprint, Body: body}.Encode(m.writer)
+	wire.Packet{Channel: channel, Fingerprint: m.identity.fingerprint, Body: body, To: incarnation}.Encode(m.writer)
 	m.host.Send(to, m.writer.Record())
 }

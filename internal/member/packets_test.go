@@ -45,7 +45,7 @@ func TestTheFingerprintAndTheRollCallHaveTheirGoldenBytes(t *testing.T) {
 
 func TestAPacketOfLocksHasItsGoldenBytes(t *testing.T) {
 	m, sent := newRecorded()
-	m.addrs = []string{"a", "b"}
+	m.addrs, m.incarnations = []string{"a", "b"}, []uint64{1, 2}
 	m.engine.Enter(0, engine.View{Epoch: 5, ID: 6, Members: make([]election.Peer, 2)})
 
 	// The peer, at Lamport time 7, sends a ping and a field of a later release.

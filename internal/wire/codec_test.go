@@ -50,7 +50,7 @@ func TestClaimsBeyondTheBytesOrTheLimitAreRefused(t *testing.T) {
 }
 
 func TestAPacketHasItsGoldenBytesAndCostsNoAllocation(t *testing.T) {
-	packet := Packet{Channel: Raft, Fingerprint: 0x0102030405060708, Body: []byte("hi")}
+	packet := Packet{Channel: Raft, Fingerprint: 0x0102030405060708, Body: []byte("hi"), To: 9, GroupHash: 10}
 	w, r := NewWriter(), NewReader(nil)
 	var decoded Packet
 	require.Zero(t, testing.AllocsPerRun(10, func() {
@@ -59,9 +59,14 @@ func TestAPacketHasItsGoldenBytesAndCostsNoAllocation(t *testing.T) {
 		r.Reset(w.Record())
 		decoded = DecodePacket(r)
 	}))
-	require.Equal(t, "0103cf0102030405060708c4026869", hex.EncodeToString(w.Record()))
+	require.Equal(t, "0103cf0102030405060708c4026869"+"090a", hex.EncodeToString(w.Record()))
 	require.NoError(t, r.Err())
 	require.Equal(t, packet, decoded)
+
+	r.Reset(w.Record()[:len(w.Record())-2])
+	require.Equal(t, Packet{Channel: Raft, Fingerprint: packet.Fingerprint, Body: packet.Body}, DecodePacket(r),
+		"the first release names no recipient")
+	require.NoError(t, r.Err())
 
 	r.Reset([]byte{2})
 	DecodePacket(r)
