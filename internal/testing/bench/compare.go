@@ -38,6 +38,9 @@ func compare(ctx context.Context, o options) (_ *results, err error) {
 	if err == nil && o.failover {
 		err = c.measureFailover(ctx)
 	}
+	if err == nil && o.bystander {
+		err = c.measureBystanders(ctx)
+	}
 	return c.results, err
 }
 

@@ -22,6 +22,7 @@
 //	contended  one goroutine in each process, one name: hand-offs a second
 //	many       32 goroutines in each process, 10,000 names at random: cycles a second
 //	failover   from the SIGKILL or SIGSTOP of a holder to the grant in another process; each holds in turn
+//	bystander  the longest wait for a free name when a holder is killed, and when the coordinator or the leader is
 //	idle       the share of a core that the busiest of three members of dmutex uses
 //
 // The floor is a 48-byte message over TCP between Go processes, driven by the same loop: there and back between two,
@@ -48,6 +49,13 @@
 //
 // Neither redsync nor pgx renews a hold. The fault therefore comes within a third of a lease of the grant, as it would
 // of a renewal.
+//
+// # Bystander
+//
+// This workload is for Centralized, etcd and ZooKeeper. Each surviving process asks for a new name every 25 ms, and a
+// request counts as served once it or a later one is granted. That spares the peers their clients' timeouts, which are
+// seconds long for a request that went to a dead leader. Where the leader is to be killed, the clients know all three
+// nodes, which keep their default timing. Each process of dmutex is a voter, so its victim may lead Raft as well.
 //
 // # Scale
 //

@@ -12,9 +12,9 @@ import (
 )
 
 type options struct {
-	systems        []system
-	workloads      []workload
-	failover, idle bool
+	systems                   []system
+	workloads                 []workload
+	failover, bystander, idle bool
 
 	duration   time.Duration // of one workload on one system
 	rounds     int
@@ -32,7 +32,7 @@ type options struct {
 var (
 	allSystems    = slices.Concat(algorithms, []system{overTLS}, stores, peers)
 	systemSets    = map[string][]system{"all": allSystems, "algorithms": algorithms, "stores": stores, "peers": peers}
-	workloadNames = []string{cold.name, repeat.name, contended.name, many.name, "failover", "idle"}
+	workloadNames = []string{cold.name, repeat.name, contended.name, many.name, "failover", "bystander", "idle"}
 )
 
 func systemNames() (names []string) {
@@ -87,6 +87,7 @@ func (o *options) selectWorkloads(list string) error {
 	names, err := choose("-workloads", list, workloadNames)
 	o.workloads = slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !slices.Contains(names, w.name) })
 	o.failover, o.idle = slices.Contains(names, "failover"), slices.Contains(names, "idle")
+	o.bystander = slices.Contains(names, "bystander")
 	return err
 }
 

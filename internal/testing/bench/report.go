@@ -22,18 +22,12 @@ func comparisonTables(o options, r *results) string {
 	d.paragraph("%s. No holds overlapped, and no healthy member of dmutex lost a lease.", machine())
 	writeSpeed(&d, o, r)
 
-	var rows [][]string
-	for _, s := range r.measured(o.systems, killed, stopped) {
-		row := []string{s.label}
-		for _, fault := range []metric{killed, stopped} {
-			row = append(row, number(r.median(s, fault)), number(slices.Max(r.of(s, fault))))
-		}
-		rows = append(rows, row)
-	}
-	d.table(fmt.Sprintf("Failover: seconds, with a lease of %v (trials: %d; never: not in %v)", lease, o.trials, neverAfter),
-		[]string{"System", "killed, median", "killed, worst", "stopped, median", "stopped, worst"}, rows)
+	writeFaults(&d, o, r, fmt.Sprintf("Failover: seconds, with a lease of %v (trials: %d; never: not in %v)", lease, o.trials, neverAfter),
+		killed, stopped)
+	writeFaults(&d, o, r, fmt.Sprintf("Bystander: the longest wait for a free name, in seconds (trials: %d)", o.trials),
+		clientKilled, leaderKilled)
 
-	rows = nil
+	var rows [][]string
 	for _, s := range r.measured(o.systems, idleCPU) {
 		rows = append(rows, []string{s.label, number(r.median(s, idleCPU))})
 	}
@@ -52,6 +46,22 @@ func comparisonTables(o options, r *results) string {
 	}
 	d.table("Targets", []string{"Ratio", "Measured", "Target", "Result"}, rows)
 	return d.String()
+}
+
+func writeFaults(d *document, o options, r *results, title string, faults ...metric) {
+	header := []string{"System"}
+	for _, fault := range faults {
+		header = append(header, fault.name+", median", fault.name+", worst")
+	}
+	var rows [][]string
+	for _, s := range r.measured(o.systems, faults...) {
+		row := []string{s.label}
+		for _, fault := range faults {
+			row = append(row, number(r.median(s, fault)), number(slices.Max(r.of(s, fault))))
+		}
+		rows = append(rows, row)
+	}
+	d.table(title, header, rows)
 }
 
 func writeSpeed(d *document, o options, r *results) {
@@ -98,7 +108,7 @@ func withFloor(systems []system) []system { return slices.Concat(systems, floors
 
 func comparisonChart(o options, r *results) []byte {
 	var panels []chart.Panel
-	for _, m := range []metric{cold.metric, repeat.metric, contended.metric, many.metric, killed, stopped} {
+	for _, m := range []metric{cold.metric, repeat.metric, contended.metric, many.metric, killed, stopped, clientKilled, leaderKilled} {
 		dots := chart.Dots{Title: m.heading() + " (more is better)"}
 		if m.isCost {
 			dots.Title = m.heading() + " (less is better)"

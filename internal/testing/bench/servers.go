@@ -14,6 +14,10 @@ type serverSet struct {
 	addrs    map[kind][]string
 }
 
+var clusterStarters = map[kind]func(context.Context, int) (*servers.Cluster, error){
+	kindEtcd: servers.StartEtcd, kindZooKeeper: servers.StartZooKeeper, kindRedis: servers.StartRedis,
+}
+
 // startServers starts those that the systems need.
 func startServers(ctx context.Context, systems []system) (*serverSet, error) {
 	set := &serverSet{addrs: map[kind][]string{}}
@@ -36,10 +40,7 @@ func (set *serverSet) start(ctx context.Context, k kind) error {
 		}
 		return err
 	}
-	start := map[kind]func(context.Context, int) (*servers.Cluster, error){
-		kindEtcd: servers.StartEtcd, kindZooKeeper: servers.StartZooKeeper, kindRedis: servers.StartRedis,
-	}[k]
-	cluster, err := start(ctx, 3)
+	cluster, err := clusterStarters[k](ctx, 3)
 	if err != nil {
 		return err
 	}

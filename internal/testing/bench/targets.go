@@ -60,6 +60,10 @@ func targets(r *results) []target {
 		what := fmt.Sprintf("holder %s: %s ÷ lease", fault.name, standard.label)
 		all = append(all, target{what, r.median(standard, fault) / lease.Seconds(), 1.5, true})
 	}
+	for _, peer := range peers {
+		ratio(clientKilled, standard, peer, 1)
+		ratio(leaderKilled, standard, peer, 1)
+	}
 	all = append(all, target{"idle: " + standard.label + ", " + idleCPU.unit, r.median(standard, idleCPU), 0.5, true})
 	nearStandard(overTLS, 0.25)
 	for _, s := range stores {

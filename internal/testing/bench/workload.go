@@ -49,9 +49,11 @@ var (
 	// exclusion yields no figure. Its holds last long enough that a lock which does not exclude is sure to be caught.
 	exclusion = workload{goroutines: 2, everywhere: true, names: 2, linger: time.Millisecond}
 
-	killed  = metric{name: "killed", unit: "s to the next grant", isCost: true}
-	stopped = metric{name: "stopped", unit: "s to the next grant", isCost: true}
-	idleCPU = metric{name: "idle", unit: "% of a core", isCost: true}
+	killed       = metric{name: "killed", unit: "s to the next grant", isCost: true}
+	stopped      = metric{name: "stopped", unit: "s to the next grant", isCost: true}
+	clientKilled = metric{name: "client killed", unit: "s of a bystander's wait", isCost: true}
+	leaderKilled = metric{name: "leader killed", unit: "s of a bystander's wait", isCost: true}
+	idleCPU      = metric{name: "idle", unit: "% of a core", isCost: true}
 )
 
 func (w workload) goroutinesOf(process int) int {
