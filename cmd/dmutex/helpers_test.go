@@ -33,9 +33,9 @@ const (
 	secret   = "0123456789abcdef-the-secret"
 )
 
-// The test binary is dmutex itself when a test starts it, or when that starts its guard.
+// The test binary is dmutex itself when a test starts it, and when that in turn starts its supervisor.
 func TestMain(m *testing.M) {
-	if os.Getenv(asCommand) != "" || slices.Equal(os.Args[1:], []string{guardCommand}) {
+	if os.Getenv(asCommand) != "" {
 		main()
 		return
 	}
@@ -98,6 +98,9 @@ func (p *process) start() *process {
 	})
 	return p
 }
+
+// bySignal is the exit status of a process that a signal ended.
+const bySignal = -1
 
 func (p *process) exits(status int) *process {
 	p.t.Helper()
@@ -171,6 +174,15 @@ func (c *cluster) shell(name, script string, flags ...string) *process {
 	return c.start(slices.Concat([]string{"run"}, flags, []string{name, "--", "sh", "-c", script})...)
 }
 
+// script prepares a script for the given shell, in which $0 is dmutex.
+func (c *cluster) script(shell, script string) *process {
+	path, err := exec.LookPath(shell)
+	require.NoError(c.t, err)
+	p := prepare(c.t, c.env)
+	p.Path, p.Args = path, []string{shell, "-c", script, p.Path}
+	return p
+}
+
 func (c *cluster) hold(name string, opts ...dmutex.Option) *dmutex.Hold {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
@@ -184,6 +196,11 @@ func (c *cluster) hold(name string, opts ...dmutex.Option) *dmutex.Hold {
 type cuttable struct {
 	transport.Transport
 	cut atomic.Bool
+}
+
+func newCuttableCluster(t *testing.T) (*cluster, *cuttable) {
+	link := new(cuttable)
+	return newCluster(t, func(cfg *dmutex.Config) { link.Transport, cfg.Transport = cfg.Transport, link }), link
 }
 
 func (c *cuttable) Receive(handle func(from string, msg []byte)) {

@@ -6,125 +6,230 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 )
 
-// pollInterval is for what no system call waits for: an empty process group, and getting the terminal.
-const pollInterval = 10 * time.Millisecond
+// Polling is for what no system call can wait for: a process that is not our child, and getting the terminal. The
+// interval doubles, because a look at the processes is costly and the wait may be long.
+const (
+	firstPollInterval = 2 * time.Millisecond
+	maxPollInterval   = 200 * time.Millisecond
+)
 
-// A job is a command in a process group of its own.
-type job struct {
-	exited chan int      // the command's exit status, before gone
-	gone   chan struct{} // closed when the group has no process left
+// A runningJob is run's side of a job. The command is a child of the supervisor, which reports what happens to it.
+// Run decides what to do about that, and sends all signals itself.
+type runningJob struct {
+	job
+	outcome    outcome
+	supervisor *supervisorProcess
+	tree       processTree
+	terminal   terminal
 
-	group    int
-	terminal terminal
-	guard    *os.File
+	commandEnded   bool
+	commandCrashed bool // a signal ended it
+	supervisorDied bool // before the job had ended, so that its children are now run's
+	killing        bool // every poll kills whatever is left
+	lentTerminal   bool
+	wantsTerminal  bool // the command is stopped until it gets the terminal
+
+	overdue      <-chan time.Time // fires when the grace after the command's end is over
+	pollInterval time.Duration
+	notices      sync.WaitGroup
 }
 
-// catchSignals catches those that are passed on to the command.
-func catchSignals(signals chan<- os.Signal) {
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
-	if !signal.Ignored(syscall.SIGHUP) { // under nohup, the command must inherit that it is ignored
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-}
+func (j job) run() (outcome, error) {
+	r := &runningJob{job: j, terminal: openTerminal(), pollInterval: firstPollInterval}
+	r.lentTerminal = r.terminal.isInteractive()
+	r.tree.spared = inheritedChildren()
+	adoptOrphans()
+	resistSuspension()
 
-func startJob(command *exec.Cmd) (*job, error) {
-	guard, err := startGuard()
+	var err error
+	r.supervisor, err = startSupervisor(j.env, startRequest{Args: j.args, Foreground: r.lentTerminal})
 	if err != nil {
-		return nil, fmt.Errorf("starting its guard: %s", err.Error()) // not to be taken for a missing command
+		return outcome{}, exit{exitCannotRun, fmt.Errorf("cannot run %q: starting its supervisor: %w", j.args[0], err)}
 	}
-	j := &job{exited: make(chan int), gone: make(chan struct{}), terminal: openTerminal(), guard: guard}
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if j.terminal.interactive() {
-		command.SysProcAttr.Foreground, command.SysProcAttr.Ctty = true, int(j.terminal.fd)
-	}
-	bindToParent(command.SysProcAttr)
+	r.tree.root = r.supervisor.process.Pid
+	allowTerminalUseInBackground()
 
-	// Suspended or dead, this process could not end the command on a loss. Caught signals, unlike ignored ones, are
-	// not inherited.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGPIPE)
-	j.group, err = startGuarded(command, guard)
-	signal.Ignore(syscall.SIGTTOU) // taking the terminal back raises it
-	if err != nil {
-		if command.SysProcAttr.Foreground {
-			j.terminal.give(ownGroup())
-		}
-		return nil, err
-	}
-	go j.watch()
-	return j, nil
+	r.awaitEnd()
+	r.supervisor.close()
+	r.takeTerminalBack()
+	r.outcome.unkillable = r.tree.metUnkillable
+	r.notices.Wait()
+	r.explainKilling()
+	return r.outcome, nil
 }
 
-// watch waits as a shell does, since package exec does not report that a process has stopped.
-func (j *job) watch() {
-	j.exited <- j.awaitCommand()
+func (r *runningJob) awaitEnd() {
+	reports := r.supervisor.reports
 	for {
-		pid, _ := syscall.Wait4(-1, nil, syscall.WNOHANG, nil) // an orphan counts as a member until it is reaped
-		if j.send(0) != nil {
-			close(j.gone)
-			return
+		var signals <-chan os.Signal
+		if r.tree.group != 0 { // until there is a command to get them, signals wait in the channel
+			signals = r.signals
 		}
-		if pid <= 0 {
-			time.Sleep(pollInterval)
+		var poll <-chan time.Time
+		if r.killing || r.wantsTerminal || r.commandEnded {
+			poll = time.After(r.pollInterval)
+		}
+
+		select {
+		case signal := <-signals:
+			r.forward(signal.(syscall.Signal))
+		case <-r.lost:
+			// A successor may start 0.15 Lease from now, which leaves no time to ask politely.
+			r.lost, r.outcome.killedOnLoss = nil, true
+			r.startKilling()
+		case <-r.overdue:
+			r.startKilling()
+		case report, ok := <-reports:
+			switch {
+			case !ok:
+				reports = nil
+				r.takeOverFromSupervisor()
+			case report.Event == jobEnded:
+				return
+			default:
+				r.handle(report)
+			}
+		case <-poll:
+			if r.poll() {
+				return
+			}
 		}
 	}
 }
 
-func (j *job) awaitCommand() int {
-	for {
-		var state syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &state, syscall.WUNTRACED, nil)
-		switch {
-		case errors.Is(err, syscall.ECHILD):
-			return exitCannotRun
-		case pid != j.group: // an orphan, or an interrupted call
-		case state.Exited():
-			return state.ExitStatus()
-		case state.Signaled():
-			return exitSignal + int(state.Signal())
-		case state.StopSignal() == syscall.SIGTSTP:
-			say("a command that holds a lock cannot be suspended")
-			_ = j.send(syscall.SIGCONT)
-		case state.StopSignal() == syscall.SIGTTIN || state.StopSignal() == syscall.SIGTTOU:
-			go j.lendTerminal()
+func (r *runningJob) handle(report report) {
+	switch report.Event {
+	case commandStarted:
+		r.tree.group = report.Group
+	case commandEnded:
+		r.outcome.status, r.commandEnded, r.commandCrashed = report.Status, true, report.Signal != 0
+		r.overdue, r.pollInterval = time.After(r.grace), firstPollInterval
+	case commandStopped:
+		switch report.Signal {
+		case syscall.SIGTSTP:
+			r.notify("a command that holds a lock cannot be suspended")
+			_ = r.tree.signalGroup(syscall.SIGCONT)
+		case syscall.SIGTTIN, syscall.SIGTTOU:
+			r.wantsTerminal, r.pollInterval = true, firstPollInterval
+		}
+	case groupInterrupted:
+		if report.Signal != r.outcome.interruption.received { // otherwise it is the one that run has forwarded
+			r.outcome.interruption.typed = report.Signal
+			r.tree.signalOutsideGroup(report.Signal)
 		}
 	}
 }
 
-// lendTerminal resumes a command that has stopped for want of the terminal, as soon as this process has it to give.
-func (j *job) lendTerminal() {
-	for j.send(0) == nil {
-		if owner := j.terminal.owner(); owner == ownGroup() || owner == j.group {
-			j.terminal.give(j.group)
-			_ = j.send(syscall.SIGCONT)
-			return
+// forward passes a signal on. One that asks to stop is meant for every process, but SIGUSR1 would kill a bystander.
+func (r *runningJob) forward(signal syscall.Signal) {
+	_ = r.tree.signalGroup(signal)
+	_ = r.tree.signalGroup(syscall.SIGCONT) // a stopped process would not act on the signal
+	if asksToStop(signal) {
+		r.outcome.interruption.received = signal
+		r.tree.signalOutsideGroup(signal)
+	}
+}
+
+func (r *runningJob) startKilling() {
+	r.killing, r.pollInterval = true, firstPollInterval
+	if r.tree.group == 0 {
+		_ = r.supervisor.process.Kill() // it may be about to start the command
+	}
+	r.kill()
+}
+
+func (r *runningJob) kill() {
+	if complaint := r.tree.kill(r.sparesDaemons()); complaint != "" {
+		r.notify(complaint + "; waiting for it to end")
+	}
+}
+
+// takeOverFromSupervisor ends the job, because nobody would be left to do that if run were killed too.
+func (r *runningJob) takeOverFromSupervisor() {
+	if !r.killing { // otherwise it has died with the command's process group
+		r.notify("the command's supervisor was killed, so the command is killed too")
+	}
+	if !r.commandEnded {
+		r.outcome.status = exitSignal + int(syscall.SIGKILL)
+	}
+	r.supervisorDied, r.tree.root = true, os.Getpid()
+	r.startKilling()
+}
+
+// poll does the work that no event announces, and reports whether the job is over.
+func (r *runningJob) poll() bool {
+	r.pollInterval = min(2*r.pollInterval, maxPollInterval)
+	if r.wantsTerminal {
+		r.lendTerminal()
+	}
+	if r.killing {
+		r.kill()
+	}
+	if r.supervisorDied {
+		return r.adoptedAreGone()
+	}
+	if !r.sparesDaemons() {
+		return false
+	}
+	for range 2 { // one look can miss a process whose parent ends meanwhile
+		if !r.tree.hasOnlyOtherSessions() {
+			return false
 		}
-		time.Sleep(pollInterval)
+	}
+	_ = r.supervisor.process.Kill() // it would wait for the daemons
+	return true
+}
+
+// sparesDaemons reports whether processes in other sessions may outlive the lock. They may if the command has ended by
+// itself, since it then left them on purpose. If it was cut short, they may be in the middle of its work.
+func (r *runningJob) sparesDaemons() bool {
+	cutShort := r.commandCrashed || r.outcome.interruption.happened() || r.outcome.killedOnLoss || r.supervisorDied
+	return r.commandEnded && !cutShort
+}
+
+// adoptedAreGone reports whether the processes that run took over from the supervisor have all ended. The kernel's word
+// that run has no child is exact, and a list of processes is not, so the list is used only if run has other children.
+func (r *runningJob) adoptedAreGone() bool {
+	select {
+	case <-r.supervisor.noChildren:
+		return r.tree.groupIsGone()
+	default:
+		return len(r.tree.spared) > 0 && len(r.tree.descendants()) == 0 && r.tree.groupIsGone()
 	}
 }
 
-// send fails when no process is left that could get the signal.
-func (j *job) send(signal syscall.Signal) error { return syscall.Kill(-j.group, signal) }
-
-func (j *job) signal(signal os.Signal) {
-	_ = j.send(signal.(syscall.Signal))
-	_ = j.send(syscall.SIGCONT) // a stopped process would not act on it
-}
-
-func (j *job) kill() { _ = j.send(syscall.SIGKILL) }
-
-// close follows gone.
-func (j *job) close() {
-	fmt.Fprintln(j.guard, 0)
-	_ = j.guard.Close()
-	if j.terminal.owner() == j.group {
-		j.terminal.give(ownGroup())
+func (r *runningJob) explainKilling() {
+	const killed = "killed what the command left running in the background"
+	switch {
+	case !r.killing || r.outcome.killedOnLoss || r.outcome.unkillable || r.supervisorDied:
+	case r.sparesDaemons():
+		say("%s; setsid(1) lets a process outlive the lock", killed)
+	default:
+		say(killed)
 	}
 }
 
-func ownGroup() int { return syscall.Getpgrp() }
+// notify writes a line on another goroutine, so that a full pipe or a paused terminal cannot delay the killing.
+func (r *runningJob) notify(line string) { r.notices.Go(func() { say("%s", line) }) }
+
+// lendTerminal resumes a command that has stopped for want of the terminal, if run has the terminal to give.
+func (r *runningJob) lendTerminal() {
+	if owner := r.terminal.owner(); owner == ownGroup() || owner == r.tree.group {
+		r.terminal.give(r.tree.group)
+		r.lentTerminal, r.wantsTerminal = true, false
+		_ = r.tree.signalGroup(syscall.SIGCONT)
+	}
+}
+
+// takeTerminalBack also takes it from a process group that has ended, to which the command may have passed it on.
+func (r *runningJob) takeTerminalBack() {
+	owner := r.terminal.owner()
+	if r.lentTerminal && (owner == r.tree.group || errors.Is(syscall.Kill(-owner, 0), syscall.ESRCH)) {
+		r.terminal.give(ownGroup())
+	}
+}

@@ -8,44 +8,43 @@ import (
 	"syscall"
 )
 
-// Windows has no process groups to guard.
-const (
-	guardCommand  = "guard-for-run"
-	launchCommand = "launch-for-run"
-)
-
-func guard() error { return usageErrorf("there is no guard on Windows") }
-
-func launch([]string) error { return guard() }
-
-// A job is a command and the tree of processes under it.
-type job struct {
-	exited  chan int      // the command's exit status, before gone
-	gone    chan struct{} // closed when the command has ended
-	process *os.Process
-}
+// internalCommands is empty, as run starts its command directly on Windows.
+var internalCommands map[string]func(args []string) error
 
 func catchSignals(signals chan<- os.Signal) { signal.Notify(signals, os.Interrupt, syscall.SIGTERM) }
 
-func startJob(command *exec.Cmd) (*job, error) {
-	if err := command.Start(); err != nil {
-		return nil, err
+func asksToStop(os.Signal) bool { return true }
+
+// passToCaller has nothing to do, because the console interrupts all of its processes.
+func (interruption) passToCaller(int) {}
+
+// run passes on no signal, because the console has already sent it to the command.
+func (j job) run() (outcome, error) {
+	path, err := findCommand(j.args[0])
+	if err != nil {
+		return outcome{}, err
 	}
-	j := &job{exited: make(chan int), gone: make(chan struct{}), process: command.Process}
+	command := &exec.Cmd{Path: path, Args: j.args, Env: j.env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	if err := command.Start(); err != nil {
+		return outcome{}, cannotRun(j.args[0], err)
+	}
+	exited := make(chan struct{})
 	go func() {
-		_ = command.Wait() // the state says it all
-		j.exited <- command.ProcessState.ExitCode()
-		close(j.gone)
+		defer close(exited)
+		_ = command.Wait() // ProcessState has the result
 	}()
-	return j, nil
+
+	var result outcome
+	for {
+		select {
+		case result.interruption.received = <-j.signals:
+		case <-j.lost:
+			j.lost, result.killedOnLoss = nil, true
+			_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(command.Process.Pid)).Run()
+			_ = command.Process.Kill() // fails if taskkill has done it
+		case <-exited:
+			result.status = command.ProcessState.ExitCode()
+			return result, nil
+		}
+	}
 }
-
-// signal has nothing to do: the console tells all its processes.
-func (*job) signal(os.Signal) {}
-
-func (j *job) kill() {
-	_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(j.process.Pid)).Run()
-	_ = j.process.Kill() // fails if taskkill has done it
-}
-
-func (*job) close() {}

@@ -37,6 +37,13 @@ type exit struct {
 
 func (e exit) Error() string { return fmt.Sprint(e.err) }
 
+// asExit gives a status to an error that has none.
+func asExit(err error) exit {
+	failure := exit{exitUnavailable, err}
+	errors.As(err, &failure)
+	return failure
+}
+
 func usageErrorf(format string, args ...any) error {
 	return exit{exitUsage, fmt.Errorf(format, args...)}
 }
@@ -61,8 +68,7 @@ func main() {
 	if err == nil || errors.Is(err, flag.ErrHelp) {
 		return
 	}
-	failure := exit{exitUnavailable, err}
-	errors.As(err, &failure)
+	failure := asExit(err)
 	if failure.err != nil {
 		say("%s", strings.TrimPrefix(failure.Error(), "dmutex: "))
 	}
@@ -74,6 +80,9 @@ func dispatch(args []string) error {
 		fmt.Fprint(os.Stderr, overview)
 		return exit{status: exitUsage}
 	}
+	if command := internalCommands[args[0]]; command != nil {
+		return command(args[1:])
+	}
 	switch strings.ToLower(args[0]) {
 	case "serve":
 		return serve(args[1:])
@@ -81,10 +90,6 @@ func dispatch(args []string) error {
 		return run(args[1:])
 	case "status":
 		return showStatus(args[1:])
-	case guardCommand:
-		return guard()
-	case launchCommand:
-		return launch(args[1:])
 	case "version", "--version", "-version":
 		fmt.Printf("dmutex %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	case "help", "--help", "-help", "-h":

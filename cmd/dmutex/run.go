@@ -1,13 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,7 +21,7 @@ const runHelp = `Usage: dmutex run --listen ADDR --group G --voters A,B,C [flags
 
 Join the group, take the lock NAME, run COMMAND, release the lock and leave.
 COMMAND gets the standard streams, signals, and the hold's fencing token in
-DMUTEX_TOKEN. If the lock is lost, its whole process group is killed at once.
+DMUTEX_TOKEN. If the lock is lost, it and all that it started are killed at once.
 
 Exit status: that of COMMAND, or 128 plus the signal that ended it, or
   64   bad flags, or settings that differ from the group's
@@ -38,43 +36,58 @@ Example:
       --voters 10.0.0.1:7000,10.0.0.2:7000,10.0.0.3:7000 --wait 1m backup -- ./backup.sh
 `
 
-// A runner is the flags and arguments of `dmutex run`.
+// A runner is one invocation of `dmutex run`.
 type runner struct {
 	member
 	shared  bool
 	limited bool // by wait
 	wait    time.Duration
 	name    string
-	command *exec.Cmd
+	command []string
+
+	directory    string // the path of the working directory when run began
+	signals      chan os.Signal
+	interruption interruption
 }
 
 func run(args []string) error {
-	var r runner
+	r := runner{signals: make(chan os.Signal, 16)}
 	if err := r.parse(args); err != nil {
 		return err
 	}
-	signals := make(chan os.Signal, 16)
-	catchSignals(signals)
+	catchSignals(r.signals)
+	err := r.runUnderLock()
+	r.interruption.passToCaller(asExit(err).status)
+	return err
+}
+
+// runUnderLock joins, locks, runs the command, and leaves. It always returns an exit error, whose status may be zero.
+func (r *runner) runUnderLock() error {
 	if err := r.open(newLogger(zap.ErrorLevel)); err != nil {
 		return err
 	}
 	r.config.OnLost = func(_ string, err error) { say("%q: %s", r.name, strings.TrimPrefix(err.Error(), "dmutex: ")) }
 
-	ctx, interruption := untilSignal(signals)
+	ctx, stopWatching := untilSignal(r.signals)
 	node, hold, err := r.acquire(ctx)
 	if node != nil {
 		defer node.Close() // if it fails, the others wait for the lease, and the command's status matters more
 	}
 	if hold != nil {
-		defer func() { _ = hold.Release() }() // supervise has dealt with a loss
+		defer func() { _ = hold.Release() }() // runCommand has dealt with a loss
 	}
-	if signal := interruption(); signal != nil {
-		return exit{status: exitSignal + int(signal.(syscall.Signal))}
+	if signal := stopWatching(); signal != nil {
+		return r.interruptedBy(signal)
 	}
 	if err != nil {
 		return err
 	}
-	return r.supervise(hold, signals)
+	return r.runCommand(hold)
+}
+
+func (r *runner) interruptedBy(signal os.Signal) error {
+	r.interruption.received = signal
+	return exit{status: exitSignal + int(signal.(syscall.Signal))}
 }
 
 func (r *runner) parse(args []string) error {
@@ -105,23 +118,12 @@ func (r *runner) parse(args []string) error {
 	if err := f.require("listen", "group", "voters"); err != nil {
 		return err
 	}
-	r.name, r.limited = operands[0], f.given["wait"]
+	r.name, r.command, r.limited = operands[0], command, f.given["wait"]
+	r.directory, _ = os.Getwd() // a command can run without one
 
-	// Better to learn of a mistyped command now than after an hour in the queue.
-	path, err := exec.LookPath(command[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) { // the user's own PATH decides, as in a shell
-		return cannotRun(command[0], err)
-	}
-	r.command = &exec.Cmd{Path: path, Args: command, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	return nil
-}
-
-func cannotRun(command string, err error) error {
-	status := exitCannotRun
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		status = exitNotFound
-	}
-	return exit{status, fmt.Errorf("cannot run %q: %w", command, cmp.Or(errors.Unwrap(err), err))}
+	// It is better to learn of a mistyped command now than after an hour in the queue. The job looks it up again.
+	_, err = findCommand(command[0])
+	return err
 }
 
 // untilSignal returns a context that ends at the first signal, and a function that stops watching and returns that
@@ -144,46 +146,42 @@ func untilSignal(signals <-chan os.Signal) (context.Context, func() os.Signal) {
 	}
 }
 
-// supervise runs the command, and returns only when none of its processes is left to act without the lock.
-func (r *runner) supervise(hold *dmutex.Hold, signals <-chan os.Signal) error {
-	r.command.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return strings.EqualFold(name, secretVariable)
-	})
-	r.command.Env = append(r.command.Env, fmt.Sprintf("DMUTEX_TOKEN=%d", hold.Token()))
+// runCommand returns only when none of the command's processes is left to act without the lock.
+func (r *runner) runCommand(hold *dmutex.Hold) error {
+	r.reenterDirectory()
 	if hold.Err() != nil {
 		return exit{exitLost, fmt.Errorf("lost %q before the command could start", r.name)}
 	}
-	job, err := startJob(r.command)
-	if err != nil {
-		return cannotRun(r.command.Args[0], err)
+	result, err := job{
+		args: r.command, env: commandEnvironment(hold), signals: r.signals, lost: hold.Context().Done(), grace: r.config.Lease,
+	}.run()
+	r.interruption = result.interruption
+	switch {
+	case err != nil:
+		return err
+	case result.killedOnLoss && result.unkillable:
+		return exit{exitLost, fmt.Errorf("lost %q, and could not kill all of the command, which went on without the lock", r.name)}
+	case result.killedOnLoss:
+		return exit{exitLost, fmt.Errorf("lost %q, and killed the command", r.name)}
+	case hold.Err() != nil:
+		return exit{exitLost, fmt.Errorf("lost %q, perhaps before the command ended", r.name)}
 	}
-	defer job.close()
+	return exit{status: result.status}
+}
 
-	var status int
-	var overdue <-chan time.Time
-	lost := hold.Context().Done()
-	for {
-		select {
-		case signal := <-signals:
-			job.signal(signal)
-		case status = <-job.exited:
-			overdue = time.After(r.config.Lease)
-		case <-overdue:
-			job.kill()
-			say("killed what the command left running in the background; setsid(1) lets a process outlive the lock")
-		case <-lost:
-			// A successor may start 0.15 Lease from now, which leaves no time to ask politely.
-			job.kill()
-			lost = nil
-		case <-job.gone:
-			if lost == nil {
-				return exit{exitLost, fmt.Errorf("lost %q, and killed the command", r.name)}
-			}
-			if hold.Err() != nil {
-				return exit{exitLost, fmt.Errorf("lost %q, perhaps before the command ended", r.name)}
-			}
-			return exit{status: status}
-		}
+// reenterDirectory moves to the new directory of the same path, if a deploy has deleted the working directory while run
+// waited. If there is none, the command starts in the deleted one, which may well suit it.
+func (r *runner) reenterDirectory() {
+	if _, err := os.Getwd(); errors.Is(err, fs.ErrNotExist) {
+		_ = os.Chdir(r.directory)
 	}
+}
+
+// commandEnvironment returns run's own environment, without the secret and with the hold's token.
+func commandEnvironment(hold *dmutex.Hold) []string {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return strings.EqualFold(name, secretVariable)
+	})
+	return append(env, fmt.Sprintf("DMUTEX_TOKEN=%d", hold.Token()))
 }

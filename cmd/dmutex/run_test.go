@@ -159,7 +159,7 @@ func runPassesOnDescriptors(t *testing.T, c *cluster) {
 	assert.Equal(t, "the third\n", p.start().exits(0).stdout.String())
 }
 
-func TestCommandStartsOnlyOnceItsGuardKnowsItsGroup(t *testing.T) {
+func TestLauncherOfTheFirstReleaseTellsItsGuardBeforeTheCommandStarts(t *testing.T) {
 	t.Parallel()
 	guard, input, err := os.Pipe()
 	require.NoError(t, err)
@@ -182,11 +182,7 @@ func TestCommandStartsOnlyOnceItsGuardKnowsItsGroup(t *testing.T) {
 
 func TestRunKillsTheWholeCommandBeforeASuccessorStarts(t *testing.T) {
 	t.Parallel()
-	var link *cuttable
-	c := newCluster(t, func(cfg *dmutex.Config) {
-		link = &cuttable{Transport: cfg.Transport}
-		cfg.Transport = link
-	})
+	c, link := newCuttableCluster(t)
 	p := c.shell("x", stubborn)
 	pids := p.pids()
 	link.cut.Store(true)

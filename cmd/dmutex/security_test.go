@@ -79,11 +79,11 @@ func TestTheSecretIsInNoProcessList(t *testing.T) {
 		t.Skip("it reads /proc")
 	}
 	t.Parallel()
-	// The command prints the arguments of run and of its children, and the children's environments.
-	listed := newCluster(t).shell("x", `cat /proc/$PPID/cmdline
-		for child in $(cat /proc/$PPID/task/*/children); do cat /proc/$child/cmdline /proc/$child/environ; done`,
+	// The command prints the arguments of run, and the arguments and environments of the supervisor and of itself.
+	listed := newCluster(t).shell("x", `read _ _ _ run _ < /proc/$PPID/stat; cat /proc/$run/cmdline
+		for child in $PPID $$; do cat /proc/$child/cmdline /proc/$child/environ; done`,
 	).exits(0).stdout.String()
-	assert.Contains(t, listed, guardCommand)
+	assert.Contains(t, listed, supervisorCommand)
 	assert.Contains(t, listed, "DMUTEX_TOKEN=")
 	assert.NotContains(t, listed, secret)
 }
