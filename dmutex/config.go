@@ -2,7 +2,6 @@ package dmutex
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -13,8 +12,9 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/election"
-	"github.com/godmutex/go-dmutex/internal/logging"
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/raftstore"
+	"github.com/godmutex/go-dmutex/internal/setting"
 	"github.com/godmutex/go-dmutex/transport"
 )
 
@@ -64,90 +64,85 @@ type Config struct {
 	// stays here for up to a second, and locking it again costs no message.
 	NoCache bool
 
-	// Logger takes the node's logs. If it is nil, errors go to standard error and nothing else is logged.
+	// Logger takes the node's logs, and those of a TCP transport that has no logger of its own. If it is nil, errors go
+	// to standard error and nothing else is logged. The node never waits for it, and drops entries if it falls behind.
 	Logger *zap.Logger
 
 	// OnLost is called for each name of a hold that was lost, with an error that matches ErrLost and says why. It runs
-	// on a goroutine of its own, and may use the node. By default the loss is logged as an error.
+	// on a goroutine of its own, for one name after another, and may use the node. It may come after another member has
+	// the lock, so use a hold's context to stop work in time. By default the loss is logged as an error.
 	OnLost func(name string, err error)
 }
 
 // normalized returns the config with its defaults filled in and its voters in a standard form, or all that is wrong.
-func (c Config) normalized() (Config, error) {
+// self is the address of its Transport.
+func (c Config) normalized(self address.Address) (Config, error) {
 	c.Lease = cmp.Or(c.Lease, defaultLease)
 	if c.Name == "" {
 		c.Name, _ = os.Hostname() // a member needs no name
 	}
-	voters := make([]string, 0, len(c.Voters))
-	for _, voter := range c.Voters {
-		if voter = strings.TrimSpace(voter); voter != "" {
-			voters = append(voters, voter)
-		}
-	}
-	slices.SortFunc(voters, func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) })
-	c.Voters = voters
+	voters := slices.DeleteFunc(address.NewList(c.Voters), address.Address{}.Equal)
+	slices.SortFunc(voters, address.Compare)
+	c.Voters = voters.Strings()
 
-	if problems := append(c.settingProblems(), c.votingProblems()...); problems != nil {
-		return c, errors.New("dmutex: " + strings.Join(problems, "; "))
+	if err := setting.Join(append(c.settingProblems(self), c.votingProblems(self)...)...); err != nil {
+		return c, fmt.Errorf("dmutex: %w", err)
 	}
-	c.Logger = logging.OrDefault(c.Logger).With(zap.String("group", c.Group), zap.String("addr", c.addr()))
 	return c, nil
 }
 
-func (c Config) addr() string {
-	if c.Transport == nil {
-		return ""
-	}
-	return strings.TrimSpace(c.Transport.Addr())
-}
-
-func (c Config) settingProblems() (problems []string) {
+func (c Config) settingProblems(self address.Address) (problems []error) {
+	add := func(format string, args ...any) { problems = append(problems, setting.Errorf(format, args...)) }
 	if strings.TrimSpace(c.Group) == "" {
-		problems = append(problems, "Config.Group is empty: give all members the same name, such as the application's")
+		add("%s is empty: give all members the same name, such as the application's", setting.Group)
 	}
 	if c.Transport == nil {
-		problems = append(problems, "Config.Transport is nil: use transport.ListenTCP, or dmutex.Local within one process")
-	} else if c.addr() == "" {
-		problems = append(problems, "Config.Transport has an empty Addr: give it the address at which others reach it")
+		add("Config.Transport is nil: use transport.ListenTCP, or dmutex.Local within one process")
+	} else if self.String() == "" {
+		add("Config.Transport has an empty Addr: give it the address at which others reach it")
 	}
-	for _, text := range [][2]string{{"Group", c.Group}, {"Name", c.Name}, {"Transport's Addr", c.addr()}} {
-		if len(text[1]) > maxTextBytes {
-			problems = append(problems, fmt.Sprintf("Config.%s has %d bytes: use at most %d", text[0], len(text[1]), maxTextBytes))
+	checkLength := func(name setting.Wording, text string) {
+		if len(text) > maxTextBytes {
+			add("%s has %d bytes: use at most %d", name, len(text), maxTextBytes)
 		}
 	}
+	checkLength(setting.Group, c.Group)
+	checkLength(setting.Name, c.Name)
+	checkLength(setting.Wording{Library: "Config.Transport's Addr", Command: "the advertised address"}, self.String())
 	if !c.Algorithm.valid() {
-		problems = append(problems, fmt.Sprintf("Config.Algorithm is %d: %s", int(c.Algorithm), algorithmChoices))
+		add("%s is %d: %s", setting.Algorithm, int(c.Algorithm), algorithmChoices)
 	}
 	if c.Election != election.Bully && c.Election != election.Ring {
-		problems = append(problems, fmt.Sprintf("Config.Election is %d: use election.Bully or election.Ring", int(c.Election)))
+		add("Config.Election is %d: use election.Bully or election.Ring", int(c.Election))
 	}
 	if c.Lease < minLease || c.Lease > maxLease {
-		problems = append(problems, fmt.Sprintf("Config.Lease is %v: use between %v and %v, such as 5 * time.Second",
-			c.Lease, minLease, maxLease))
+		add("%s is %v: use between %v and %v, such as %s",
+			setting.Lease, c.Lease, minLease, maxLease, setting.Wording{Library: "5 * time.Second", Command: "5s"})
 	}
 	return problems
 }
 
-func (c Config) votingProblems() (problems []string) {
+func (c Config) votingProblems(self address.Address) (problems []error) {
+	add := func(format string, args ...any) { problems = append(problems, setting.Errorf(format, args...)) }
+	voters := address.NewList(c.Voters)
 	switch {
-	case len(c.Voters) == 0 && c.Store == nil:
-		problems = append(problems, "Config.Voters is empty and Config.Store is nil: "+
+	case len(voters) == 0 && c.Store == nil:
+		add("Config.Voters is empty and Config.Store is nil: " +
 			"list the addresses that run the embedded store, or give an outside store")
-	case len(c.Voters) > 0 && c.Store != nil:
-		problems = append(problems, "Config.Voters and Config.Store are both set: keep one of them")
-	case len(c.Voters) > raftstore.MaxVoters:
-		problems = append(problems, fmt.Sprintf("Config.Voters has %d entries: list at most %d, and usually 3 or 5; "+
-			"other members join without voting", len(c.Voters), raftstore.MaxVoters))
+	case len(voters) > 0 && c.Store != nil:
+		add("Config.Voters and Config.Store are both set: keep one of them")
+	case len(voters) > raftstore.MaxVoters:
+		add("%s has %d entries: list at most %d, and usually 3 or 5; other members join without voting",
+			setting.Voters, len(voters), raftstore.MaxVoters)
 	}
-	for i := 1; i < len(c.Voters); i++ {
-		if strings.EqualFold(c.Voters[i-1], c.Voters[i]) {
-			problems = append(problems, fmt.Sprintf("Config.Voters lists %q twice: list each voter once", c.Voters[i]))
+	for i := 1; i < len(voters); i++ {
+		if voters[i-1].Equal(voters[i]) {
+			add("%s lists %q twice: list each voter once", setting.Voters, voters[i])
 		}
 	}
-	isSelf := func(voter string) bool { return strings.EqualFold(voter, c.addr()) }
-	if c.Witness && !slices.ContainsFunc(c.Voters, isSelf) {
-		problems = append(problems, fmt.Sprintf("Config.Witness is set, but a witness only votes and %q is not in "+
-			"Config.Voters: list it there exactly so, or clear Witness", c.addr()))
+	if c.Witness && !voters.Contains(self) {
+		add("Config.Witness is set, but a witness only votes and %q is not in %s: list it there exactly so, or clear Witness",
+			self, setting.Voters)
 	}
 	return problems
 }

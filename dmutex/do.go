@@ -8,8 +8,8 @@ import (
 
 // Do runs fn under a lock, and releases the lock when fn returns or panics, never earlier. It waits as Acquire does.
 //
-// The context of fn ends with ctx, when the hold is lost, and when the node begins to shut down. If the hold was lost,
-// the error matches ErrLost as well as any that fn returned. That does not mean that fn's work was undone.
+// The context of fn is that of the hold (see Hold.Context), and also ends with ctx. If the hold was lost, the error
+// matches ErrLost as well as any that fn returned. That does not mean that fn's work was undone.
 func (n *Node) Do(ctx context.Context, name string, fn func(context.Context, Token) error, opts ...Option) error {
 	if fn == nil {
 		return errNilFunc
@@ -62,6 +62,8 @@ func (n *Node) Lead(ctx context.Context, name string, fn func(context.Context, T
 
 // run calls fn and releases the hold.
 func (h *Hold) run(ctx context.Context, fn func(context.Context, Token) error) (lost bool, err error) {
+	ctx, detach := h.inner().ContextUnder(ctx)
+	defer detach()
 	defer func() { lost = h.Release() != nil }()
-	return false, fn(h.contextUnder(ctx), h.Token())
+	return false, fn(ctx, h.Token())
 }

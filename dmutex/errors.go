@@ -3,23 +3,24 @@ package dmutex
 import (
 	"errors"
 
+	"github.com/godmutex/go-dmutex/internal/driver"
 	"github.com/godmutex/go-dmutex/internal/membership"
 )
 
 // Errors may be wrapped with their details, so compare with [errors.Is].
 var (
 	// ErrBusy means that the lock was still in use when MaxWait ran out.
-	ErrBusy = errors.New("dmutex: the lock is in use")
+	ErrBusy = driver.ErrBusy
 
 	// ErrLost means that the node's lease ended during a hold, so that somebody else may have had the lock since.
 	// It does not mean that the work done under the hold was undone.
-	ErrLost = errors.New("dmutex: the lock was lost")
+	ErrLost = driver.ErrLost
 
 	// ErrClosed means that the node is shutting down, or has done so.
-	ErrClosed = errors.New("dmutex: the node is closed")
+	ErrClosed = driver.ErrClosed
 
 	// ErrNoQuorum means that the node has no lease: it cannot reach the store, or has not yet been let back in.
-	ErrNoQuorum = errors.New("dmutex: no quorum")
+	ErrNoQuorum = driver.ErrNoQuorum
 
 	// ErrInvalidName means that a lock's name is empty or longer than 1 KiB.
 	ErrInvalidName = errors.New("dmutex: invalid lock name")

@@ -45,7 +45,7 @@ func Local(n int, cfg Config) ([]*Node, error) {
 			cfg := cfg
 			// Padded, so that the order of the addresses, which is that of the ring, is that of the nodes.
 			if cfg.Transport, errs[i] = network.Listen(fmt.Sprintf("local-%0*d", len(strconv.Itoa(n)), i+1)); errs[i] == nil {
-				nodes[i], errs[i] = join(ctx, cfg, n)
+				nodes[i], errs[i] = join(ctx, cfg, joinOptions{founders: n, ownTransport: true})
 			}
 		})
 	}

@@ -52,25 +52,28 @@ func (m *Mutex) Unlock() {
 	if hold == nil {
 		panic(fmt.Sprintf("dmutex: Unlock of %q, which is not locked through this handle", m.name))
 	}
-	_ = hold.release(true)
+	hold.inner().Discard()
 }
 
 // Hold returns the hold between Lock and Unlock, for its token and to learn of a loss. At other times it returns nil.
 func (m *Mutex) Hold() *Hold {
-	m.node.mu.Lock() // so that a concurrent Unlock cannot recycle it
-	defer m.node.mu.Unlock()
-	hold := m.hold.Load()
-	if hold != nil {
-		hold.shown = true
+	for {
+		hold := m.hold.Load()
+		if hold == nil {
+			return nil
+		}
+		// If the hold is still this handle's once it is pinned, no concurrent Unlock can have passed it on for reuse.
+		if hold.inner().Pin(); m.hold.Load() == hold {
+			return hold
+		}
 	}
-	return hold
 }
 
 func (m *Mutex) mustAcquire(shared bool) *Hold {
 	hold, err := m.node.acquire(context.Background(), m.name, engine.Options{Shared: shared})
 	if errors.Is(err, ErrClosed) {
 		// Returning would let the caller in without the lock, and a panic would break an orderly shutdown.
-		m.node.config.Logger.Error("Lock on a closed node blocks for ever; LockContext returns ErrClosed instead",
+		m.node.driver.Logger().Error("Lock on a closed node blocks for ever; LockContext returns ErrClosed instead",
 			zap.String("lock", m.name))
 		select {}
 	}
@@ -81,12 +84,12 @@ func (m *Mutex) mustAcquire(shared bool) *Hold {
 }
 
 func (m *Mutex) try(shared bool) *Hold {
-	// Long enough for a dead member to be evicted. Only a cut link, which takes longer to mend, runs into it.
-	ctx, cancel := context.WithTimeout(context.Background(), m.node.config.Lease*3/2)
+	// The timeout is long enough for a dead member to be evicted. Only a cut link, which takes longer to mend, reaches it.
+	ctx, cancel := context.WithTimeout(context.Background(), m.node.lease.TryLockTimeout())
 	defer cancel()
 	hold, err := m.node.acquire(ctx, m.name, engine.Options{Shared: shared, Limited: true})
 	if errors.Is(err, ErrInvalidName) || errors.Is(err, errWitness) {
-		m.node.config.Logger.Error("this try can never succeed", zap.Error(err))
+		m.node.driver.Logger().Error("this try can never succeed", zap.Error(err))
 	}
 	return hold
 }

@@ -1,6 +1,10 @@
 package dmutex
 
-import "time"
+import (
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/member"
+)
 
 // Stats are one node's counters since it joined, and its present state.
 type Stats struct {
@@ -28,19 +32,21 @@ type Stats struct {
 }
 
 // Stats returns the node's counters. It asks nobody.
-func (n *Node) Stats() Stats {
-	now := n.lock()
-	defer n.unlock()
-	n.member.Check(now)
-	counters := n.member.Counters()
+func (n *Node) Stats() (stats Stats) {
+	n.driver.Inspect(func(m *member.Member, now member.Time) { stats = statsOf(m, now) })
+	return stats
+}
+
+func statsOf(m *member.Member, now member.Time) Stats {
+	counters := m.Counters()
 	locks := counters.Engine
 	stats := Stats{
 		Acquired: locks.Acquired, Released: locks.Released, Lost: locks.Lost, Busy: locks.Busy,
 		WaitTime: locks.WaitTime, HoldTime: locks.HoldTime, LockMessages: locks.LockMessages,
 		Views: locks.Views, Lapses: counters.Membership.Lapses,
-		Waiting: locks.Waiting, Held: locks.Held, LeaseLeft: n.member.LeaseLeft(now),
+		Waiting: locks.Waiting, Held: locks.Held, LeaseLeft: m.LeaseLeft(now),
 	}
-	if view := n.member.View(); view != nil {
+	if view := m.View(); view != nil {
 		stats.Members = len(view.Members)
 	}
 	return stats

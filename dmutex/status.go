@@ -16,7 +16,13 @@ type Status struct {
 }
 
 // MemberStatus describes a member.
-type MemberStatus struct{ Addr, Name string }
+type MemberStatus struct {
+	Addr, Name string
+
+	// Unreachable is empty for a healthy member. Otherwise it says who cannot reach the member, and why: the member did
+	// not answer this call of Status, or the transport of some other member has failed to dial it.
+	Unreachable string `json:",omitempty"`
+}
 
 // VoterStatus describes an entry of Config.Voters.
 type VoterStatus struct {
@@ -49,13 +55,10 @@ type Claim struct {
 // names the member. A silent voter that is no member gets a second at most, and is no error: see Status.Voters. On a
 // node without a lease the list of members may be out of date, and the error matches ErrNoQuorum.
 func (n *Node) Status(ctx context.Context) (Status, error) {
-	if n.running.Err() != nil {
-		return Status{}, ErrClosed
-	}
-	if err := ctx.Err(); err != nil {
+	report, err := n.driver.Status(ctx)
+	if report == nil {
 		return Status{}, err
 	}
-	report, err := n.gather(ctx, n.config.Lease)
 	return Status{
 		Coordinator: report.Coordinator,
 		Members:     convert(report.Members, func(m status.Member) MemberStatus { return MemberStatus(m) }),

@@ -2,6 +2,8 @@
 package dmutextest
 
 import (
+	"errors"
+
 	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/internal/backdoor"
 )
@@ -10,4 +12,6 @@ import (
 //
 // The node joins again by itself. The other members get its locks when it has released the lost holds, or after one
 // Lease if it has not.
-func Expire(node *dmutex.Node) { backdoor.Expire(node) }
+func Expire(node *dmutex.Node) {
+	backdoor.Driver(node).Expire(errors.New("the lease was ended by dmutextest.Expire"))
+}

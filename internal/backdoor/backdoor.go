@@ -1,6 +1,7 @@
 // Package backdoor lets the module's other packages reach into a dmutex.Node without widening its API.
-// Package dmutex sets the functions.
 package backdoor
 
-// Expire ends the lease of a *dmutex.Node.
-var Expire func(node any)
+import "github.com/godmutex/go-dmutex/internal/driver"
+
+// Driver returns the driver of a *dmutex.Node. Package dmutex sets it.
+var Driver func(node any) *driver.Driver

@@ -26,10 +26,11 @@ type entry struct {
 	fields []zapcore.Field
 }
 
-// Detach returns a logger that never waits for the sink of the given one. It is for code that holds a lock on which
-// safety depends: a full pipe must not keep a holder from hearing of its loss. Its fields must not change afterwards.
+// Detach returns a logger whose callers never run any code of the given one, so that a full pipe cannot hold up a lease.
+// Not even the level is asked for until the entry's turn has come, so the logger does not suit frequent debug entries.
+// The values of fields must not change after they were logged.
 func (b *Backlog) Detach(logger *zap.Logger) *zap.Logger {
-	return logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return detached{core, b} }))
+	return logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return detached{core: core, backlog: b} }))
 }
 
 // Flush waits until the entries so far are written, or ctx ends.
@@ -59,42 +60,51 @@ func (b *Backlog) add(e entry) {
 }
 
 func (b *Backlog) write() {
-	for batch := b.take(); batch != nil; batch = b.take() {
-		for _, e := range batch {
+	for batch, dropped := b.take(); batch != nil; batch, dropped = b.take() {
+		batch = slices.DeleteFunc(batch, func(e entry) bool { return !e.core.Enabled(e.Level) })
+		for i, e := range batch {
+			if i == len(batch)-1 && dropped > 0 {
+				e.fields = append(e.fields, zap.Int("droppedAfterThis", dropped))
+			}
 			e.core.Check(e.Entry, nil).Write(e.fields...)
 		}
 	}
 }
 
-func (b *Backlog) take() (batch []entry) {
+// take returns the waiting entries, and how many were dropped after them. If it returns nil, the goroutine must end.
+func (b *Backlog) take() (batch []entry, dropped int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if batch, b.entries = b.entries, nil; batch == nil {
+	batch, dropped, b.entries, b.dropped = b.entries, b.dropped, nil, 0
+	if batch == nil {
 		close(b.written)
 		b.written = nil
-	} else if last := &batch[len(batch)-1]; b.dropped > 0 {
-		last.fields, b.dropped = append(last.fields, zap.Int("droppedAfterThis", b.dropped)), 0
 	}
-	return batch
+	return batch, dropped
 }
 
+// A detached core passes every entry to a backlog.
 type detached struct {
-	zapcore.Core
+	core    zapcore.Core
 	backlog *Backlog
+	fields  []zapcore.Field // of With
 }
+
+func (d detached) Enabled(zapcore.Level) bool { return true }
+
+// Sync does nothing, because it would have to wait for the sink. Backlog.Flush takes a context for that.
+func (d detached) Sync() error { return nil }
 
 func (d detached) With(fields []zapcore.Field) zapcore.Core {
-	return detached{d.Core.With(fields), d.backlog}
+	d.fields = slices.Concat(d.fields, fields)
+	return d
 }
 
 func (d detached) Check(e zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if !d.Enabled(e.Level) {
-		return checked
-	}
 	return checked.AddCore(e, d)
 }
 
 func (d detached) Write(e zapcore.Entry, fields []zapcore.Field) error {
-	d.backlog.add(entry{Entry: e, core: d.Core, fields: slices.Clone(fields)})
+	d.backlog.add(entry{Entry: e, core: d.core, fields: slices.Concat(d.fields, fields)})
 	return nil
 }

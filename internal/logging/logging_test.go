@@ -70,10 +70,10 @@ func TestADetachedLoggerKeepsOrderAndCountsWhatABlockedSinkCosts(t *testing.T) {
 			return nil
 		}))).With(zap.String("node", "a"))
 
+		logger.Debug("is below the level")
 		logger.Info("blocks")
 		synctest.Wait()
 		for i := range maxBacklog + 3 {
-			logger.Debug("is below the level")
 			logger.Info("waits", zap.Int("i", i))
 		}
 		close(unblock)

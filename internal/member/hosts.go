@@ -48,6 +48,7 @@ func (h membershipHost) Entered(view *membership.View, self int) {
 
 func (h membershipHost) Lapsed(cause error) {
 	h.m.addrs, h.m.positions = nil, nil
+	h.m.host.Lapsed(cause)
 	h.m.engine.Lapse(h.m.now.Mono, cause)
 }
 

@@ -39,6 +39,9 @@ func (m *Member) LeadsRaft() bool { return m.raft != nil && m.raft.Leading() }
 // LeaseLeft returns for how long the lease is good without another renewal.
 func (m *Member) LeaseLeft(now Time) time.Duration { return m.membership.LeaseLeft(now) }
 
+// TrustedUntil returns when the lease ends unless it is renewed. A Host may call it from its methods.
+func (m *Member) TrustedUntil() Time { return m.membership.TrustedUntil() }
+
 // Uses returns who at this member holds and awaits what.
 func (m *Member) Uses(now Time) []engine.Use {
 	m.Check(now)

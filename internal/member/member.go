@@ -1,5 +1,5 @@
 // Package member joins the passive parts of one process into one machine: membership, the engine, the embedded store
-// and the roll call of voters. Package dmutex drives it with real time and goroutines, and the simulator with neither.
+// and the roll call of voters. Package driver runs it with real time and goroutines, and the simulator with neither.
 package member
 
 import (
@@ -44,10 +44,14 @@ type Config struct {
 // A Host takes a Member's output. It never calls back into the member from these methods.
 type Host interface {
 	// Send may lose, repeat and reorder packets, and does not keep them.
-	Send(to string, packet []byte)
+	Send(to string, channel wire.Channel, packet []byte)
 
 	// Call makes a call on the outside store, and later hands its outcome to Member.Result.
 	Call(storecall.Call)
+
+	// Lapsed says that the lease under which the member had entered a view is over, and with it every hold. Lost follows
+	// for each of those, perhaps in later events.
+	Lapsed(cause error)
 
 	// Answered and Lost are those of engine.Host.
 	Answered(r *engine.Request)
@@ -140,6 +144,9 @@ func (m *Member) Expire(now Time, cause error) {
 	m.membership.Lapse(now, cause)
 }
 
+// Reset says that the connection to addr was reset or refused, so the process there has probably died.
+func (m *Member) Reset(now Time, _ string) { m.Check(now) }
+
 // Result takes the outcome of a Host.Call.
 func (m *Member) Result(now Time, result storecall.Result) {
 	m.Check(now)
@@ -150,6 +157,10 @@ func (m *Member) Result(now Time, result storecall.Result) {
 // Deadline returns a time no later than when Tick is next needed.
 func (m *Member) Deadline() time.Duration {
 	if m.phase == stopped {
+		// The engine may still have waiters to refuse and losses to report.
+		if deadline := m.engine.Deadline(); deadline <= m.now.Mono {
+			return deadline
+		}
 		return Never
 	}
 	deadline := min(m.engine.Deadline(), m.rollCallDeadline())
@@ -169,6 +180,7 @@ func (m *Member) Deadline() time.Duration {
 func (m *Member) Tick(now Time) {
 	m.Check(now)
 	if m.phase == stopped {
+		m.engine.Tick(now.Mono)
 		return
 	}
 	if m.raft != nil && now.Mono >= m.raft.Deadline() {

@@ -99,5 +99,5 @@ func (m *Member) send(to string, channel wire.Channel, body []byte) { m.sendTo(t
 func (m *Member) sendTo(to string, incarnation uint64, channel wire.Channel, body []byte) {
 	m.writer.Reset()
 	wire.Packet{Channel: channel, Fingerprint: m.identity.fingerprint, Body: body, To: incarnation}.Encode(m.writer)
-	m.host.Send(to, m.writer.Record())
+	m.host.Send(to, channel, m.writer.Record())
 }

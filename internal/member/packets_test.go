@@ -19,7 +19,7 @@ type recorder struct {
 	bodies map[wire.Channel]string
 }
 
-func (r recorder) Send(_ string, encoded []byte) {
+func (r recorder) Send(_ string, _ wire.Channel, encoded []byte) {
 	packet := wire.DecodePacket(wire.NewReader(encoded))
 	r.bodies[packet.Channel] = string(packet.Body)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,29 +18,29 @@ const (
 	// maxBytes bounds the entries of one status: millions with short names, or 490,000 with the longest.
 	maxBytes = 512 << 20
 
-	// maxFullPages are on their way to one process at once, which leaves room in its peers' queues for lease traffic.
-	maxFullPages = 16
+	// maxPagesInFlight bounds the pages, other than first ones, that are on their way to one process at once.
+	maxPagesInFlight = 16
 )
 
 var (
-	// ErrSilent means that an Inquiry's Patience ran out.
+	// ErrSilent means that the process that was asked did not answer in time.
 	ErrSilent = errors.New("no answer")
 
 	errTooLarge = fmt.Errorf("the status is over the limit of %d MiB", maxBytes>>20)
 )
 
-// An Asker fetches reports. It is safe for concurrent use.
-type Asker struct {
-	group     string
-	transport transport.Transport
-	fullPages chan struct{} // a semaphore
+// An asker fetches reports. It is safe for concurrent use.
+type asker struct {
+	group    string
+	sender   Sender
+	inFlight chan struct{} // a semaphore of maxPagesInFlight
 
 	mu   sync.Mutex
 	open map[uint64]chan *message // by question; a reply may come from another spelling of the address asked
 }
 
-func newAsker(group string, t transport.Transport) *Asker {
-	return &Asker{group: group, transport: t, fullPages: make(chan struct{}, maxFullPages), open: map[uint64]chan *message{}}
+func newAsker(group string, sender Sender) *asker {
+	return &asker{group: group, sender: sender, inFlight: make(chan struct{}, maxPagesInFlight), open: map[uint64]chan *message{}}
 }
 
 // Ask has the member at addr gather the status of its group for an outsider. It sets the handler of t.
@@ -53,24 +54,24 @@ func Ask(ctx context.Context, t transport.Transport, group, addr string, patienc
 			}
 		}
 	})
-	return a.Fetch(ctx, Inquiry{Addr: addr, Scope: Group, Patience: patience, Spent: new(atomic.Int64)})
+	return a.fetch(ctx, inquiry{addr: addr, scope: Group, patience: patience, spent: new(atomic.Int64)})
 }
 
-// An Inquiry describes one Fetch.
-type Inquiry struct {
-	Addr     string
-	Scope    Scope
-	Patience time.Duration // for each page, so a long answer may take longer
-	Spent    *atomic.Int64 // bytes, shared by the inquiries that make up one status
-	Departed func() bool   // if set, it may end a silence early
+// An inquiry describes one fetch.
+type inquiry struct {
+	addr     string
+	scope    Scope
+	patience time.Duration // for each page, so a long answer may take longer
+	spent    *atomic.Int64 // bytes, shared by the inquiries that make up one status
+	departed func() bool   // if set, and true when a question is to be repeated, the fetch gives up
 }
 
-// Fetch asks for a report page by page, and repeats each question until it is answered.
-func (a *Asker) Fetch(ctx context.Context, inquiry Inquiry) (*Report, error) {
+// fetch asks for a report page by page, and repeats each question until it is answered.
+func (a *asker) fetch(ctx context.Context, in inquiry) (*Report, error) {
 	var report *Report
-	question := message{kind: kindQuestion, group: a.group, scope: inquiry.Scope}
+	question, pace := message{kind: kindQuestion, group: a.group, scope: in.scope}, newPace(in.patience)
 	for {
-		page, err := a.exchange(ctx, inquiry, question)
+		page, err := a.fetchPage(ctx, in, pace, question)
 		if err != nil {
 			return nil, err
 		}
@@ -79,10 +80,11 @@ func (a *Asker) Fetch(ctx context.Context, inquiry Inquiry) (*Report, error) {
 			size += entries[i].size()
 		}
 		switch {
-		case inquiry.Spent.Add(int64(size)) > maxBytes:
+		case in.spent.Add(int64(size)) > maxBytes:
 			return nil, errTooLarge
 		case page.offset == 0: // also if the member has dropped the report that was being read
 			report = &page.report
+			report.Entries = slices.Grow(entries, min(page.total, maxBytes/emptyEntrySize)-len(entries))
 		case page.offset == question.offset && page.snapshot == question.snapshot:
 			report.Entries = append(report.Entries, entries...)
 		default:
@@ -94,11 +96,11 @@ func (a *Asker) Fetch(ctx context.Context, inquiry Inquiry) (*Report, error) {
 		if len(entries) == 0 {
 			return nil, fmt.Errorf("%w: an empty page", wire.ErrMalformed)
 		}
-		question.snapshot, question.offset = page.snapshot, len(report.Entries)
+		question.snapshot, question.offset, question.pageBytes = page.snapshot, len(report.Entries), pace.pageBytes
 	}
 }
 
-func (a *Asker) exchange(ctx context.Context, inquiry Inquiry, question message) (*message, error) {
+func (a *asker) fetchPage(ctx context.Context, in inquiry, pace *pace, question message) (*message, error) {
 	question.id = rand.Uint64()
 	replies := make(chan *message, 2)
 	a.mu.Lock()
@@ -110,12 +112,12 @@ func (a *Asker) exchange(ctx context.Context, inquiry Inquiry, question message)
 		delete(a.open, question.id)
 	}()
 
-	silence := time.NewTimer(inquiry.Patience)
+	silence := time.NewTimer(in.patience)
 	defer silence.Stop()
 	if question.offset > 0 {
 		select {
-		case a.fullPages <- struct{}{}:
-			defer func() { <-a.fullPages }()
+		case a.inFlight <- struct{}{}:
+			defer func() { <-a.inFlight }()
 		case <-silence.C:
 			return nil, ErrSilent
 		case <-ctx.Done():
@@ -123,26 +125,27 @@ func (a *Asker) exchange(ctx context.Context, inquiry Inquiry, question message)
 		}
 	}
 
-	packet, delay := question.packet(), min(inquiry.Patience/32, 100*time.Millisecond)
-	a.transport.Send(inquiry.Addr, packet)
-	for repeat := time.After(delay); ; {
+	packet, began := question.packet(), time.Now()
+	a.sender.Send(in.addr, packet)
+	for repeat := time.After(pace.repeatAfter); ; {
 		select {
 		case reply := <-replies:
-			switch {
-			case reply.kind == kindPage:
+			switch reply.kind {
+			case kindPage:
+				pace.notePage(reply.offset == 0, time.Since(began))
 				return reply, nil
-			case reply.kind == kindOtherGroup:
+			case kindOtherGroup:
 				return nil, fmt.Errorf("it is in group %q, not %q", reply.group, a.group)
-			case reply.kind == kindWorking && inquiry.Scope == Group:
-				silence.Reset(inquiry.Patience)
+			case kindWorking:
+				silence.Reset(in.patience)
 			}
 		case <-repeat:
-			if inquiry.Departed != nil && inquiry.Departed() {
+			if in.departed != nil && in.departed() {
 				return nil, ErrSilent
 			}
-			a.transport.Send(inquiry.Addr, packet)
-			delay = min(2*delay, inquiry.Patience/10)
-			repeat = time.After(delay)
+			a.sender.Send(in.addr, packet)
+			pace.noteRepeat()
+			repeat = time.After(pace.repeatAfter)
 		case <-silence.C:
 			return nil, ErrSilent
 		case <-ctx.Done():
@@ -151,12 +154,12 @@ func (a *Asker) exchange(ctx context.Context, inquiry Inquiry, question message)
 	}
 }
 
-func (a *Asker) deliver(reply *message) {
+func (a *asker) deliver(reply *message) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	select {
 	case a.open[reply.id] <- reply:
-	default: // late, or one repeat too many
+	default: // nobody waits for it any more, or the asker has enough copies of it
 	}
 }
 

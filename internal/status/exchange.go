@@ -2,23 +2,62 @@ package status
 
 import (
 	"context"
+	"fmt"
+	"time"
 
-	"github.com/godmutex/go-dmutex/transport"
+	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/timing"
 )
+
+// outsiderPatience is the longest wait for a silent member on behalf of `dmutex status`, whose user is in a hurry.
+const outsiderPatience = 2 * time.Second
+
+// Config describes the member that an Exchange works for.
+type Config struct {
+	Group  string
+	Addr   string
+	Voters []string
+	Lease  timing.Lease
+}
+
+// A Sender sends a packet or loses it. It does not block, and does not keep the packet.
+type Sender interface {
+	Send(to string, packet []byte)
+}
+
+// A Host is the member that an Exchange works for. It is safe for concurrent use.
+type Host interface {
+	Sender
+
+	// OwnReport returns the member's own claims, and its coordinator.
+	OwnReport() *Report
+
+	// View returns the newest view that the member has read, or nil.
+	View() *membership.View
+
+	// NotServing returns an error if the member has no lease, so that its view may be out of date.
+	NotServing() error
+
+	// Unreachable returns why the transport cannot reach an address, or nil if it can or does not know.
+	Unreachable(addr string) error
+}
 
 // An Exchange is a member's end of the Status channel: it asks and it answers. It is safe for concurrent use.
 type Exchange struct {
-	*Asker
-	desks [scopes]desk // apart, as a report on the Group waits for other members' Own
+	config  Config
+	host    Host
+	running context.Context
+	asker   *asker
+
+	// Each scope has its own responder, because a report on the Group waits for other members' reports on their Own.
+	responders [scopes]*responder
 }
 
-// NewExchange returns an Exchange that answers with what report returns, until running ends. It calls report from at
-// most one goroutine for each scope.
-func NewExchange(running context.Context, group string, t transport.Transport, report func(Scope) *Report) *Exchange {
-	e := &Exchange{Asker: newAsker(group, t)}
-	for scope := range scopes {
-		e.desks[scope].init(running, t, func() *Report { return report(scope) })
-	}
+// NewExchange returns an Exchange that works until running ends. Calls of Gather then fail with its cause.
+func NewExchange(running context.Context, config Config, host Host) *Exchange {
+	e := &Exchange{config: config, host: host, running: running, asker: newAsker(config.Group, host)}
+	e.responders[Own] = newResponder(running, host, e.ownReport)
+	e.responders[Group] = newResponder(running, host, e.reportForOutsider)
 	return e
 }
 
@@ -28,13 +67,21 @@ func (e *Exchange) Receive(from string, body []byte) error {
 	case err != nil:
 		return err
 	case m.kind != kindQuestion:
-		e.deliver(m)
-	case m.group != e.group:
-		e.transport.Send(from, (&message{kind: kindOtherGroup, id: m.id, group: e.group}).packet())
+		e.asker.deliver(m)
+	case m.group != e.config.Group:
+		e.host.Send(from, (&message{kind: kindOtherGroup, id: m.id, group: e.config.Group}).packet())
 	default:
-		if reply := e.desks[m.scope].answer(from, m); reply != nil {
-			e.transport.Send(from, reply.packet())
+		if reply := e.responders[m.scope].answer(from, m); reply != nil {
+			e.host.Send(from, reply.packet())
 		}
 	}
 	return nil
+}
+
+func (e *Exchange) reportForOutsider() *Report {
+	report, err := e.Gather(WithPatience(e.running, outsiderPatience))
+	if err != nil {
+		report.Problem = fmt.Sprintf("%.8000s", err) // it shares a packet with the list of members
+	}
+	return report
 }

@@ -60,13 +60,24 @@ func (w world) listen(addr string) transport.Transport {
 	return endpoint{listener, w.faults}
 }
 
+// A senderHost is a Host that can only send.
+type senderHost struct {
+	Host
+	sender Sender
+}
+
+func (h senderHost) Send(to string, packet []byte) { h.sender.Send(to, packet) }
+
 func receiveBodies(t transport.Transport, handle func(from string, body []byte)) {
 	t.Receive(func(from string, packet []byte) { handle(from, wire.DecodePacket(wire.NewReader(packet)).Body) })
 }
 
 func (w world) serve(report func() *Report) *Exchange {
 	listener := w.listen("member")
-	e := NewExchange(w.t.Context(), "shop", listener, func(Scope) *Report { return report() })
+	e := NewExchange(w.t.Context(), Config{Group: "shop"}, senderHost{sender: listener})
+	for _, r := range e.responders {
+		r.report = report
+	}
 	receiveBodies(listener, func(from string, body []byte) { assert.NoError(w.t, e.Receive(from, body)) })
 	return e
 }
@@ -92,7 +103,7 @@ func numbered(entries int) func() *Report {
 func TestCrowdOnAFaultyNetworkEachGetOneWholeReport(t *testing.T) {
 	simulate(t, 0.05, func(t *testing.T, w world) {
 		const entries = 1500
-		desk := &w.serve(numbered(entries)).desks[Group]
+		responder := w.serve(numbered(entries)).responders[Group]
 		var askers sync.WaitGroup
 		for range 4 * maxSnapshots {
 			time.Sleep(15 * time.Millisecond)
@@ -108,9 +119,9 @@ func TestCrowdOnAFaultyNetworkEachGetOneWholeReport(t *testing.T) {
 		}
 		askers.Wait()
 		kept := func() int {
-			desk.mu.Lock()
-			defer desk.mu.Unlock()
-			return len(desk.snapshots)
+			responder.mu.Lock()
+			defer responder.mu.Unlock()
+			return len(responder.snapshots)
 		}
 		assert.Equal(t, maxSnapshots, kept())
 		time.Sleep(keepSnapshot + time.Second)
@@ -130,10 +141,10 @@ func TestFloodOfQuestionsCostsOneReportAtATime(t *testing.T) {
 			require.NoError(t, e.Receive("crowd", (&message{id: id, group: "shop", snapshot: id % 2, offset: 99}).encode()))
 		}
 		synctest.Wait()
-		desk := &e.desks[Own]
-		desk.mu.Lock() // Wait orders the read after the worker's past, and not before its future
-		assert.Equal(t, maxQuestions, len(desk.waiting))
-		desk.mu.Unlock()
+		responder := e.responders[Own]
+		responder.mu.Lock() // Wait orders the read after the worker's past, and not before its future
+		assert.Equal(t, maxQuestions, len(responder.waiting))
+		responder.mu.Unlock()
 		time.Sleep(time.Minute)
 		assert.LessOrEqual(t, reports.Load(), int32(2))
 	})
@@ -187,11 +198,11 @@ func TestSenselessPagesEndTheFetch(t *testing.T) {
 					c.page.kind, c.page.id = kindPage, question.id
 					member.Send(from, c.page.packet())
 				})
-				e := NewExchange(t.Context(), "shop", listener, nil)
+				e := NewExchange(t.Context(), Config{Group: "shop"}, senderHost{sender: listener})
 				receiveBodies(listener, func(from string, body []byte) { assert.NoError(t, e.Receive(from, body)) })
 				var spent atomic.Int64
 				spent.Store(maxBytes - 1000)
-				_, err := e.Fetch(context.Background(), Inquiry{Addr: "member", Patience: patience, Spent: &spent})
+				_, err := e.asker.fetch(context.Background(), inquiry{addr: "member", patience: patience, spent: &spent})
 				assert.ErrorIs(t, err, c.want)
 			})
 		})

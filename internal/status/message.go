@@ -35,10 +35,11 @@ type message struct {
 	group string // the sender's, in kindQuestion and kindOtherGroup
 	scope Scope
 
-	snapshot uint64 // which of the answering member's reports; zero asks for a new one
-	offset   int    // of the first entry
-	total    int    // entries in the whole report
-	report   Report // the entries from offset on, and at offset zero the other fields
+	snapshot  uint64 // which of the answering member's reports; zero asks for a new one
+	offset    int    // of the first entry
+	pageBytes int    // the size of page that a question asks for; zero, and left out, if it does not say
+	total     int    // entries in the whole report
+	report    Report // the entries from offset on, and at offset zero the other fields
 }
 
 // packet returns the message as the transport carries it. It has no fingerprint: an outsider knows only the group.
@@ -58,6 +59,9 @@ func (m *message) encode() []byte {
 		w.Uint(uint64(m.scope))
 		w.Uint(m.snapshot)
 		w.Count(m.offset)
+		if m.pageBytes > 0 {
+			w.Count(m.pageBytes)
+		}
 	case kindPage:
 		w.Uint(m.snapshot)
 		w.Count(m.offset)
@@ -76,6 +80,9 @@ func decode(body []byte) (*message, error) {
 	switch m.kind {
 	case kindQuestion:
 		m.group, m.scope, m.snapshot, m.offset = r.String(), Scope(r.Index(int(scopes))), r.Uint(), r.Index(math.MaxInt32)
+		if r.More() {
+			m.pageBytes = r.Index(math.MaxInt32)
+		}
 	case kindPage:
 		m.snapshot, m.offset, m.total = r.Uint(), r.Index(math.MaxInt32), r.Index(math.MaxInt32)
 		m.report = decodeReport(r, max(m.total-m.offset, 0))
@@ -90,6 +97,9 @@ func (r *Report) encode(w *wire.Writer) {
 	encodeList(w, r.Members, func(w *wire.Writer, m Member) {
 		w.String(m.Addr)
 		w.String(m.Name)
+		if m.Unreachable != "" {
+			w.String(m.Unreachable)
+		}
 	})
 	encodeList(w, r.Voters, func(w *wire.Writer, v Voter) {
 		w.String(v.Addr)
@@ -109,13 +119,21 @@ func (r *Report) encode(w *wire.Writer) {
 func decodeReport(r *wire.Reader, maxEntries int) Report {
 	return Report{
 		Coordinator: r.String(),
-		Members:     decodeList(r, maxListed, func(r *wire.Reader) Member { return Member{r.String(), r.String()} }),
+		Members:     decodeList(r, maxListed, decodeMember),
 		Voters:      decodeList(r, maxListed, func(r *wire.Reader) Voter { return Voter{r.String(), r.Bool()} }),
 		Problem:     r.String(),
 		Entries: decodeList(r, maxEntries, func(r *wire.Reader) Entry {
 			return Entry{r.String(), r.Bool(), Claim{r.String(), r.Bool(), r.Int(), r.Duration()}}
 		}),
 	}
+}
+
+func decodeMember(r *wire.Reader) Member {
+	m := Member{Addr: r.String(), Name: r.String()}
+	if r.More() {
+		m.Unreachable = r.String()
+	}
+	return m
 }
 
 // encodeList gives each item a record of its own, so that items can gain fields.
@@ -139,5 +157,7 @@ func decodeList[T any](r *wire.Reader, limit int, decode func(*wire.Reader) T) (
 	return items
 }
 
+const emptyEntrySize = 64
+
 // size is about what an entry takes in memory, and more than it takes on the wire.
-func (e *Entry) size() int { return 64 + len(e.Lock) + len(e.Addr) }
+func (e *Entry) size() int { return emptyEntrySize + len(e.Lock) + len(e.Addr) }

@@ -3,6 +3,7 @@ package status
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +22,7 @@ var samples = []struct {
 	{"question", message{kind: kindQuestion, id: 7, group: "shop", scope: Group}},
 	{"next-question", message{kind: kindQuestion, id: 8, group: "shop", snapshot: 300, offset: 2}},
 	{"first-page", message{kind: kindPage, id: 7, snapshot: 300, total: 3, report: Report{
-		Coordinator: "a:1", Members: []Member{{"a:1", "web"}}, Voters: []Voter{{"a:1", true}, {"b:1", false}}, Problem: "late",
+		Coordinator: "a:1", Members: []Member{{Addr: "a:1", Name: "web"}}, Voters: []Voter{{"a:1", true}, {"b:1", false}}, Problem: "late",
 		Entries: []Entry{{"x", true, Claim{"a:1", true, 1 << 40, time.Second}}, {"x", false, Claim{Addr: "a:1", Age: 5}}},
 	}}},
 	{"next-page", message{kind: kindPage, id: 8, snapshot: 300, offset: 2, total: 3, report: Report{
@@ -29,6 +30,10 @@ var samples = []struct {
 	}}},
 	{"working", message{kind: kindWorking, id: 7}},
 	{"other-group", message{kind: kindOtherGroup, id: 7, group: "bank"}},
+	{"sized-question", message{kind: kindQuestion, id: 9, group: "shop", snapshot: 300, offset: 2, pageBytes: 4096}},
+	{"unreachable", message{kind: kindPage, id: 7, snapshot: 300, report: Report{
+		Members: []Member{{Addr: "b:1", Unreachable: "from a:1: refused"}},
+	}}},
 }
 
 func TestMessagesKeepTheirBytes(t *testing.T) {
@@ -48,10 +53,16 @@ func TestMessagesKeepTheirBytes(t *testing.T) {
 func TestMessagesMayGainFieldsButNotLoseThem(t *testing.T) {
 	for _, sample := range samples {
 		body := sample.encode()
-		got, err := decode(append(body, 0xa1, 'x'))
+		later := append(slices.Clip(body), 0xa1, 'x')
+		if sample.kind == kindQuestion && sample.pageBytes == 0 {
+			later = append(slices.Clip(body), 0, 0xa1, 'x') // a later field comes after the optional one
+		}
+		got, err := decode(later)
 		require.NoError(t, err)
 		assert.Equal(t, sample.message, *got)
-		for end := range body {
+		required := sample.message
+		required.pageBytes = 0
+		for end := range required.encode() {
 			_, err := decode(body[:end])
 			assert.ErrorIs(t, err, wire.ErrMalformed, "%s cut at %d", sample.name, end)
 		}

@@ -12,14 +12,17 @@ import (
 // A Report is one member's own claims and coordinator, or all that it has gathered about its group.
 type Report struct {
 	Coordinator string
-	Members     []Member
+	Members     []Member // in a member's own report, only those that it cannot reach
 	Voters      []Voter
 	Problem     string // why something may be missing
 	Entries     []Entry
 }
 
 // A Member is a process that takes part in locking.
-type Member struct{ Addr, Name string }
+type Member struct {
+	Addr, Name  string
+	Unreachable string // who cannot reach it, and why; empty if nobody is known to fail
+}
 
 // A Voter is an entry of Config.Voters.
 type Voter struct {
@@ -59,7 +62,7 @@ func (e *SilenceError) Unwrap() error { return e.Err }
 
 // Locks groups the entries by name. The lock with the longest wait comes first, and equals go by name.
 func (r *Report) Locks() []Lock {
-	locks, positions := []Lock{}, make(map[string]int, len(r.Entries))
+	locks, positions := make([]Lock, 0, len(r.Entries)), make(map[string]int, len(r.Entries))
 	for _, e := range r.Entries {
 		at, ok := positions[e.Lock]
 		if !ok {

@@ -10,20 +10,25 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/godmutex/go-dmutex/internal/driver/pacer"
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/timing"
+	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
-// A process drives one member as package dmutex does, and is its Host.
+// A process runs one member with the same pacer as package driver, and is its Host.
 type process struct {
 	*machine
 	world  *world
 	member *member.Member
 	clock  clock
 
-	timerAt  time.Duration // on its own clock
-	flushing bool
-	epoch    uint64 // of the newest view that it has read
+	pacer     *pacer.Pacer
+	outbox    *pacer.Outbox
+	expecting bool     // a caller, for whom lock messages wait
+	blockage  blockage // of its transport's Send
+	epoch     uint64   // of the newest view that it has read
 
 	closing, dead, paused bool
 	backlog               []func() // what has come up during a pause
@@ -32,7 +37,7 @@ type process struct {
 
 // start runs a new process on a machine. The edits change its configuration from that of the group.
 func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
-	p := &process{machine: m, world: w, clock: clock{rate: 1, origin: w.now}, timerAt: never}
+	p := &process{machine: m, world: w, clock: clock{rate: 1, origin: w.now}, outbox: pacer.NewOutbox(true)}
 	if w.drift {
 		p.clock.rate = pick(w.rand, slowestRate, 1, fastestRate)
 	}
@@ -49,6 +54,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	w.logf("%s starts, with a clock rate of %v", m.addr, p.clock.rate)
 	m.process, w.processes = p, append(w.processes, p)
 	p.member = member.New(config, p, p.time())
+	p.pacer = pacer.New(p.member, timing.Lease(config.Engine.Lease))
 	p.finish()
 	return p
 }
@@ -80,7 +86,10 @@ func (p *process) finish() {
 	if p.closing && p.member.Held() == 0 {
 		p.member.Leave(p.time())
 	}
-	p.flush()
+	now := p.time().Mono
+	p.maybeExpectCaller()
+	p.pacer.Collect(now)
+	p.send()
 	if view := p.member.View(); view != nil && view.Epoch != p.epoch {
 		p.epoch = view.Epoch
 		w.judge.disturb(0)
@@ -88,39 +97,86 @@ func (p *process) finish() {
 	if p.member.Stopped() {
 		w.logf("%s has stopped", p.addr)
 		p.die()
-	} else if deadline := p.member.Deadline(); deadline < p.timerAt {
-		p.timerAt = deadline
-		w.agenda.add(max(p.clock.when(deadline), w.now), (*timer)(p))
+	} else if p.pacer.NextTimer(now) && p.pacer.TimerAt() != never {
+		p.setTimer(now)
 	}
 }
 
-func (p *process) flush() {
-	switch w := p.world; {
-	case !p.member.NeedsFlush():
-	case w.flushDelay == 0:
-		p.member.Flush()
-	case !p.flushing:
-		p.flushing = true
-		p.after(w.upTo(w.flushDelay), func() {
-			p.flushing = false
-			p.member.Flush()
-		})
+// maybeExpectCaller has lock messages wait as they do for a goroutine that has been woken and has yet to run.
+func (p *process) maybeExpectCaller() {
+	w := p.world
+	if w.flushDelay == 0 || p.expecting || !p.member.NeedsFlush() {
+		return
+	}
+	p.expecting = true
+	p.pacer.ExpectCaller()
+	p.after(w.upTo(w.flushDelay), func() {
+		p.expecting = false
+		p.pacer.CallerArrived()
+		p.pacer.Collect(p.time().Mono)
+	})
+}
+
+// send passes the outbox to the network. A batch whose Send blocks stays with its sender until the blockage ends.
+func (p *process) send() {
+	for batch := p.outbox.Take(); batch != nil; batch = p.outbox.Take() {
+		if b := p.blockage; p.world.now < b.until && (b.peer == nil || b.peer.addr == batch.Peer()) {
+			p.after(b.until-p.world.now, func() { p.transmit(batch) })
+		} else {
+			p.transmit(batch)
+		}
 	}
 }
 
-// A timer is a process, as the event of its deadline. One that has been overtaken by an earlier deadline does nothing.
+func (p *process) transmit(batch *pacer.Batch) {
+	batch.Each(func(to string, packet []byte) { p.world.network.send(p.machine, to, packet) })
+	p.outbox.Done(batch)
+}
+
+// A blockage is a time during which a process's Send does not return.
+type blockage struct {
+	peer  *machine // nil for all
+	until time.Duration
+}
+
+// blockSend has every Send to a peer, or to anybody if that is nil, block until d from now.
+func (p *process) blockSend(peer *machine, d time.Duration) {
+	whom := "anybody"
+	if peer != nil {
+		whom = peer.addr
+	}
+	p.world.logf("%s blocks for %v in any Send to %s", p.addr, d, whom)
+	p.blockage = blockage{peer: peer, until: p.world.now + d}
+}
+
+func (p *process) setTimer(now time.Duration) {
+	at := p.world.now
+	if due := p.pacer.TimerAt(); due > now {
+		at = max(p.clock.when(due), at)
+	}
+	p.world.agenda.add(at, (*timer)(p))
+}
+
+// A timer is a process, as the event of its deadline. One that has been set to another time since does nothing.
 type timer process
 
 func (t *timer) happen() {
-	if p := (*process)(t); !p.dead && !p.paused && p.time().Mono >= p.timerAt {
+	if p := (*process)(t); !p.dead && !p.paused && p.time().Mono >= p.pacer.TimerAt() {
 		p.tick()
 		p.finish()
 	}
 }
 
 func (p *process) tick() {
-	p.timerAt = never
-	p.member.Tick(p.time())
+	if p.pacer.Tick(p.time()) {
+		p.after(0, p.step)
+	}
+}
+
+func (p *process) step() {
+	if p.pacer.Step(p.time()) {
+		p.after(0, p.step)
+	}
 }
 
 func (p *process) serving() (serving bool) {
@@ -193,7 +249,12 @@ func (p *process) expire() {
 }
 
 // Send implements member.Host.
-func (p *process) Send(to string, packet []byte) { p.world.network.send(p.machine, to, packet) }
+func (p *process) Send(to string, channel wire.Channel, packet []byte) {
+	p.outbox.Add(to, channel, packet)
+}
+
+// Lapsed implements member.Host. The judge hears of each hold through Lost.
+func (p *process) Lapsed(error) {}
 
 // Call implements member.Host.
 func (p *process) Call(c storecall.Call) { p.world.store.call(p, c) }

@@ -1,0 +1,156 @@
+package driver
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/driver/pacer"
+	"github.com/godmutex/go-dmutex/internal/member"
+)
+
+// maxBatchesPerEvent is how many batches the goroutine of an event sends. Others may keep adding packets meanwhile, and
+// it has work of its own to get back to.
+const maxBatchesPerEvent = 4
+
+// beginEvent takes the mutex for lock work, in turn with all other lock work, and returns the time of the event.
+func (d *Driver) beginEvent() member.Time {
+	d.mu.lock()
+	return d.readClock()
+}
+
+// beginUrgentEvent takes the mutex ahead of lock work. It is for what the lease may depend on, and only a few
+// goroutines may be in it at once.
+func (d *Driver) beginUrgentEvent() member.Time {
+	d.mu.lockUrgently()
+	return d.readClock()
+}
+
+// readClock runs under the mutex, so that no wait for the mutex makes a lease look longer.
+func (d *Driver) readClock() member.Time {
+	d.now = d.clock.now()
+	if d.lease != nil && !d.lease.validAt(d.now) {
+		d.lapse()
+	}
+	return d.now
+}
+
+// endEvent sees to what the event has left to do, and gives up the mutex.
+func (d *Driver) endEvent() {
+	d.finishEvent()
+	d.mu.unlock()
+}
+
+// finishEvent publishes the lease, sets the timer, and sends packets or has them sent. It gives up the mutex while it
+// sends, because a write to a socket takes far longer than any event, and reports whether it did.
+func (d *Driver) finishEvent() (sent bool) {
+	if d.lease != nil && !d.lease.extend(d.member.TrustedUntil()) {
+		d.lapse()
+	}
+	for batches := 0; ; {
+		d.pacer.Collect(d.now.Mono)
+		d.setTimer()
+		batch := d.outbox.Take()
+		if batch == nil {
+			d.fireWatches()
+			return batches > 0
+		}
+		if !d.config.SendNeverBlocks || batches == maxBatchesPerEvent {
+			go d.keepSending(batch)
+			continue
+		}
+		d.mu.unlock()
+		batch.Each(d.config.Transport.Send)
+		d.mu.lockUrgently()
+		d.outbox.Done(batch)
+		batches++
+	}
+}
+
+// keepSending sends a batch, and then whatever has come for its lane meanwhile.
+func (d *Driver) keepSending(batch *pacer.Batch) {
+	for batch != nil {
+		batch.Each(d.config.Transport.Send)
+		d.mu.lockUrgently()
+		d.outbox.Done(batch)
+		batch = d.outbox.Take()
+		d.fireWatches()
+		d.mu.unlock()
+	}
+}
+
+func (d *Driver) setTimer() {
+	if !d.pacer.NextTimer(d.now.Mono) {
+		return
+	}
+	switch at := d.pacer.TimerAt(); {
+	case d.timer == nil:
+		d.timer = time.AfterFunc(at-d.now.Mono, d.tick)
+	case at == member.Never:
+		d.timer.Stop()
+	default:
+		d.timer.Reset(at - d.now.Mono)
+	}
+}
+
+func (d *Driver) tick() {
+	now := d.beginUrgentEvent()
+	stepping := d.pacer.Tick(now)
+	if d.pacer.MaybeBeginProbe(now.Mono) {
+		go d.probeScheduler()
+	}
+	d.endEvent()
+
+	for stepping {
+		// Yielding lets in whoever waits for the mutex. It also starts a new time slice, so that the scheduler is
+		// unlikely to preempt this goroutine while it has the mutex.
+		runtime.Gosched()
+		stepping = d.pacer.Step(d.beginEvent())
+		d.endEvent()
+	}
+}
+
+// probeScheduler measures how long a goroutine waits for a processor.
+func (d *Driver) probeScheduler() {
+	runtime.Gosched()
+	d.pacer.EndProbe(d.beginUrgentEvent().Mono)
+	d.endEvent()
+}
+
+// A watch waits for a condition on the driver's state.
+type watch struct {
+	condition func() bool
+	met       chan struct{}
+}
+
+func (d *Driver) fireWatches() {
+	if len(d.watches) == 0 {
+		return
+	}
+	d.watches = slices.DeleteFunc(d.watches, func(w *watch) bool {
+		met := w.condition()
+		if met {
+			close(w.met)
+		}
+		return met
+	})
+}
+
+// await waits until condition, which runs under the mutex, holds after some event. It reports whether that happened
+// before giveUp was closed.
+func (d *Driver) await(giveUp <-chan struct{}, condition func() bool) bool {
+	w := &watch{condition: condition, met: make(chan struct{})}
+	d.beginUrgentEvent()
+	d.watches = append(d.watches, w)
+	d.endEvent()
+	select {
+	case <-w.met:
+		return true
+	case <-giveUp:
+	}
+	d.beginUrgentEvent()
+	defer d.endEvent()
+	waiting := len(d.watches)
+	d.watches = slices.DeleteFunc(d.watches, func(other *watch) bool { return other == w })
+	return len(d.watches) == waiting
+}

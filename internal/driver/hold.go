@@ -1,0 +1,148 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
+)
+
+// A fate is how a hold has ended, as its holder is told. It is decided once, so no two checks contradict each other.
+type fate = uint32
+
+const (
+	undecided fate = iota // valid for as long as its lease is
+	lost
+	released
+	releasedDuringShutdown
+)
+
+// A Hold is a request, and then the lock that it was granted. It is safe for concurrent use.
+type Hold struct {
+	holdState
+
+	// pinned says that a user may have the hold, which rules out its reuse. It is not part of holdState, because Pin may
+	// race with that reuse.
+	pinned atomic.Bool
+}
+
+type holdState struct {
+	driver  *Driver
+	lease   *lease // set at the grant
+	context atomic.Pointer[holdContext]
+	fate    atomic.Uint32
+
+	// The rest is guarded by the driver's mutex.
+	reportable bool          // the caller has got the hold, and no loss of it has been reported
+	wake       chan struct{} // while the caller waits
+	request    engine.Request
+}
+
+// Token returns the fencing token.
+func (h *Hold) Token() int64 { return h.request.Token() }
+
+// decide gives the hold a fate unless it has one, and returns the one that it has.
+func (h *Hold) decide(f fate) fate {
+	if h.fate.CompareAndSwap(undecided, f) {
+		return f
+	}
+	return h.fate.Load()
+}
+
+// decideAtRelease decides the fate of a hold whose lease has just been compared with the clock.
+func (h *Hold) decideAtRelease() fate {
+	switch {
+	case h.lease.over():
+		return h.decide(lost)
+	case h.lease.interruption.Load() == byShutdown:
+		return h.decide(releasedDuringShutdown)
+	}
+	return h.decide(released)
+}
+
+// check compares the lease with the clock, ends the hold's context if that is due, and returns the hold's fate.
+func (h *Hold) check() fate {
+	if h.fate.Load() == undecided && !h.lease.valid() {
+		h.decide(lost)
+	}
+	h.maybeEndContext()
+	return h.fate.Load()
+}
+
+// Err returns nil while the hold is valid, and then ErrLost or context.Canceled. It waits for nothing.
+func (h *Hold) Err() error {
+	switch h.check() {
+	case undecided:
+		return nil
+	case lost:
+		return ErrLost
+	}
+	return context.Canceled
+}
+
+// Release gives the lock up, and returns ErrLost if it had been lost. It is safe to repeat.
+func (h *Hold) Release() error { return h.release(false) }
+
+// Discard is Release for a caller that will not use the hold again. Unless it is pinned, it is reused.
+func (h *Hold) Discard() {
+	_ = h.release(!h.pinned.Load()) // OnLost hears of a loss
+}
+
+// Pin keeps a later Discard from reusing the hold.
+func (h *Hold) Pin() { h.pinned.Store(true) }
+
+func (h *Hold) release(reuse bool) error {
+	// The context ends before a successor can start, and not under the mutex.
+	if h.context.Load() != nil {
+		h.lease.valid()
+		h.decideAtRelease()
+		h.maybeEndContext()
+	}
+
+	d := h.driver
+	now := d.beginEvent()
+	outcome := h.decideAtRelease()
+	if outcome == lost {
+		h.reportLoss() // the engine may not have come to it yet
+	}
+	d.member.Release(now, &h.request)
+	if reuse {
+		d.spareHolds = keepSpare(d.spareHolds, h)
+	}
+	d.endRelease()
+
+	if !reuse {
+		h.maybeEndContext() // one that was made meanwhile
+	}
+	if outcome == lost {
+		return ErrLost
+	}
+	return nil
+}
+
+// endRelease is endEvent for a release.
+func (d *Driver) endRelease() {
+	d.pacer.NoteRelease(d.now.Mono)
+	if d.pacer.ShouldDelayRelease() {
+		// As a rule this goroutine runs once the caller waits for its next grant.
+		d.pacer.ExpectCaller()
+		go func() {
+			d.beginEvent()
+			d.pacer.CallerArrived()
+			d.endEvent()
+		}()
+	}
+	if d.finishEvent() {
+		d.pacer.NoteRelease(d.clock.now().Mono) // the caller could not ask again before its write was over
+	}
+	d.mu.unlock()
+}
+
+// reportLoss queues the loss for OnLost, once. The caller has the mutex, and the request is not yet released.
+func (h *Hold) reportLoss() {
+	if h.reportable {
+		h.reportable = false
+		h.lease.losses.add(h.driver, h.request.Names(), cmp.Or(h.lease.cause, errNotRenewed))
+	}
+}

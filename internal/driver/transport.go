@@ -1,0 +1,88 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/transport"
+)
+
+// transportGrace is the least time for which a call of the transport is awaited, even if the caller's context has ended.
+// Without it, a Shutdown that has run out of time would return before a healthy transport had freed its address.
+const transportGrace = 100 * time.Millisecond
+
+// awaitTransport waits until returned is closed, and reports false if ctx ends and transportGrace passes first.
+func awaitTransport(ctx context.Context, returned <-chan struct{}) bool {
+	select {
+	case <-returned:
+		return true
+	case <-time.After(transportGrace):
+	}
+	select {
+	case <-returned:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// AddrOf returns t.Addr(), or an error if that does not return before ctx ends.
+func AddrOf(ctx context.Context, t transport.Transport) (string, error) {
+	var addr string
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		addr = t.Addr()
+	}()
+	if !awaitTransport(ctx, returned) {
+		return "", fmt.Errorf("%w: the transport's Addr has not returned", ctx.Err())
+	}
+	return addr, nil
+}
+
+// CloseUnused closes a transport for which no driver could be started.
+func CloseUnused(ctx context.Context, t transport.Transport) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // ctx may have no deadline, and its caller an error to return
+	defer cancel()
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		_ = t.Close() // the caller's error says more
+	}()
+	awaitTransport(ctx, returned)
+}
+
+// listen gives the transport its handlers. No event may come before that, because it might send.
+func (d *Driver) listen() {
+	d.config.Transport.Receive(d.receive)
+	close(d.listening)
+}
+
+// receive treats even a lock packet as urgent, because a renewal may be next on the same connection.
+func (d *Driver) receive(from string, packet []byte) {
+	statusBody := d.member.Receive(d.beginUrgentEvent(), from, packet)
+	d.endEvent()
+	if statusBody == nil {
+		return
+	}
+	if err := d.status.Receive(from, statusBody); err != nil {
+		if d.limiter.Allow(d.beginUrgentEvent().Mono, from) {
+			d.logger.Error("refused a status message", zap.String("from", from), zap.Error(err))
+		}
+		d.endEvent()
+	}
+}
+
+func (d *Driver) reset(addr string) {
+	d.member.Reset(d.beginUrgentEvent(), addr)
+	d.endEvent()
+}
+
+// unreachable returns why the transport cannot reach addr, or nil if it can or does not say. For the member's own
+// address, an error means that another process answers there. The caller must not have the mutex.
+func (d *Driver) unreachable(addr string) error {
+	return nil
+}
