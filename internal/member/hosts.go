@@ -35,7 +35,7 @@ func (h membershipHost) Entered(view *membership.View, self int) {
 	m := h.m
 	peers := make([]election.Peer, len(view.Members))
 	m.addrs, m.positions = make([]string, len(peers)), make(map[string]int, len(peers))
-	m.incarnations = make([]uint64, len(peers))
+	m.incarnations, m.self = make([]uint64, len(peers)), self
 	for i, member := range view.Members {
 		m.incarnations[i] = member.ID()
 		peers[i] = election.Peer{Addr: member.Addr, Priority: member.Priority}

@@ -73,6 +73,7 @@ type Member struct {
 
 	addrs        []string       // of the entered view; nil without one
 	incarnations []uint64       // of the same members
+	self         int            // this member's position among them
 	positions    map[string]int // by address, as spelled and in lower case
 	results      []storecall.Result
 	early        []earlyPacket

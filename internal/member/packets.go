@@ -58,7 +58,7 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 }
 
 func (m *Member) receiveLocks(from string, to uint64, body []byte) error {
-	if to != 0 && m.addrs != nil && to != m.incarnations[m.position(m.config.Addr)] {
+	if to != 0 && m.addrs != nil && to != m.incarnations[m.self] {
 		return nil
 	}
 	epoch, err := m.engine.Receive(m.now.Mono, m.position(from), body)
