@@ -12,6 +12,7 @@ var (
 	commonFaults = []fault{
 		(*trial).crashOne, (*trial).crashSeveral, (*trial).leave, (*trial).pauseOne, (*trial).expireOne,
 		(*trial).spoilWeather, (*trial).cutLink, (*trial).isolateOne, (*trial).partition, (*trial).ageTokens,
+		(*trial).blockOneSender,
 	}
 	storeFaults = []fault{(*trial).slowStore, (*trial).breakCalls, (*trial).loseStore}
 

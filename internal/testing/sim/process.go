@@ -26,9 +26,9 @@ type process struct {
 
 	pacer     *pacer.Pacer
 	outbox    *pacer.Outbox
-	expecting bool     // a caller, for whom lock messages wait
-	blockage  blockage // of its transport's Send
-	epoch     uint64   // of the newest view that it has read
+	expecting bool      // a caller, for whom lock messages wait
+	blockage  *blockage // nil while its Send returns
+	epoch     uint64    // of the newest view that it has read
 
 	closing, dead, paused bool
 	backlog               []func() // what has come up during a pause
@@ -115,38 +115,6 @@ func (p *process) maybeExpectCaller() {
 		p.pacer.CallerArrived()
 		p.pacer.Collect(p.time().Mono)
 	})
-}
-
-// send passes the outbox to the network. A batch whose Send blocks stays with its sender until the blockage ends.
-func (p *process) send() {
-	for batch := p.outbox.Take(); batch != nil; batch = p.outbox.Take() {
-		if b := p.blockage; p.world.now < b.until && (b.peer == nil || b.peer.addr == batch.Peer()) {
-			p.after(b.until-p.world.now, func() { p.transmit(batch) })
-		} else {
-			p.transmit(batch)
-		}
-	}
-}
-
-func (p *process) transmit(batch *pacer.Batch) {
-	batch.Each(func(to string, packet []byte) { p.world.network.send(p.machine, to, packet) })
-	p.outbox.Done(batch)
-}
-
-// A blockage is a time during which a process's Send does not return.
-type blockage struct {
-	peer  *machine // nil for all
-	until time.Duration
-}
-
-// blockSend has every Send to a peer, or to anybody if that is nil, block until d from now.
-func (p *process) blockSend(peer *machine, d time.Duration) {
-	whom := "anybody"
-	if peer != nil {
-		whom = peer.addr
-	}
-	p.world.logf("%s blocks for %v in any Send to %s", p.addr, d, whom)
-	p.blockage = blockage{peer: peer, until: p.world.now + d}
 }
 
 func (p *process) setTimer(now time.Duration) {

@@ -105,6 +105,7 @@ func (t *trial) recuperate() {
 	t.heal()
 	for _, p := range t.live() {
 		p.wake()
+		p.unblockSend()
 	}
 	calmAt := t.now + t.Lease
 	together := func() bool {
