@@ -3,7 +3,6 @@ package transport
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"time"
@@ -18,12 +17,12 @@ func (t *TCP) accept() {
 			return
 		}
 		t.mu.Lock()
-		// A failure most likely means that file descriptors have run out, and strangers must not keep those either.
-		evicted := (err != nil || len(t.arrivals) == maxHandshakes) && t.evictArrival()
+		// A failure most likely means that file descriptors have run out. Unauthenticated peers must not keep those.
+		evicted := (err != nil || len(t.handshakes) == maxHandshakes) && t.evictHandshake()
 		if err == nil {
 			s := newSocket(tcp)
-			t.arrivals = append(t.arrivals, s)
-			t.goroutines.Go(func() { t.admit(s) })
+			t.handshakes = append(t.handshakes, s)
+			t.goroutines.Go(func() { t.serveAccepted(s) })
 		}
 		t.mu.Unlock()
 		if err != nil && !evicted {
@@ -33,27 +32,32 @@ func (t *TCP) accept() {
 	}
 }
 
-// evictArrival makes room for a newcomer. Refusing the newcomer instead would let silent connections keep members out.
-// The victim is the oldest that has not spoken the protocol, or else the oldest of all. The caller holds t.mu.
-func (t *TCP) evictArrival() bool {
-	if len(t.arrivals) == 0 {
+// evictHandshake closes an unfinished handshake to make room for a new one, and reports whether there was any. Refusing
+// the new one instead would let silent connections keep members out. It picks the oldest whose peer has not spoken the
+// protocol, or else the oldest of all. The caller holds t.mu.
+func (t *TCP) evictHandshake() bool {
+	if len(t.handshakes) == 0 {
 		return false
 	}
-	i := max(0, slices.IndexFunc(t.arrivals, func(s *socket) bool { return !s.greeted.Load() }))
-	t.arrivals[i].abort(errCrowdedOut)
-	t.arrivals = slices.Delete(t.arrivals, i, i+1)
+	i := max(0, slices.IndexFunc(t.handshakes, func(s *socket) bool { return !s.speaksProtocol.Load() }))
+	t.handshakes[i].abort(errCrowdedOut)
+	t.handshakes = slices.Delete(t.handshakes, i, i+1)
 	return true
 }
 
-func (t *TCP) admit(s *socket) {
-	c, err := handshake(t.ctx, s, t.security, t.hello(), "")
+func (t *TCP) serveAccepted(s *socket) {
+	c, err := t.handshake(t.ctx, s, "", func(c *conn) (hello, error) {
+		return helloAsAcceptor(c.stream, c.frames, t.ownHello(), t.admit)
+	})
 	t.mu.Lock()
-	t.arrivals = slices.DeleteFunc(t.arrivals, func(other *socket) bool { return other == s })
+	t.handshakes = slices.DeleteFunc(t.handshakes, func(other *socket) bool { return other == s })
 	t.mu.Unlock()
 	switch {
 	case err == nil:
-		t.serve(c, canonical(c.peer.addr))
-	case t.ctx.Err() == nil && !errors.Is(err, io.EOF): // a health check connects and hangs up
+		if t.attach(c) {
+			t.serve(c)
+		}
+	case t.ctx.Err() == nil && !isHangUp(err): // health checks and clients that give up simply hang up
 		host, _, _ := net.SplitHostPort(fmt.Sprint(s.RemoteAddr())) // the port differs on every attempt
 		t.log.report("refused a connection", host, err)
 	}

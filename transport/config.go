@@ -10,12 +10,14 @@ import (
 	"unicode"
 
 	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/setting"
 )
 
-// TCPConfig configures [ListenTCP]. The zero value gives plain TCP, which works on loopback only.
+// TCPConfig configures [ListenTCP] and [DialTCP]. The zero value gives plain TCP, which works on loopback only.
 type TCPConfig struct {
 	// Advertise is the host and port at which others reach this member. It defaults to the listen address, and is
-	// required if that is a wildcard such as ":7000". Port 0 stands for the port listened on.
+	// required if that is a wildcard such as ":7000". Port 0 stands for the port listened on. DialTCP takes none.
 	Advertise string
 
 	// Secret turns on mutual TLS 1.3 with keys derived from it: whoever knows it is heard, and nobody else. It must be
@@ -23,9 +25,16 @@ type TCPConfig struct {
 	// guesses offline.
 	Secret []byte
 
+	// OtherSecrets are accepted from peers as well as Secret, but never presented. They let a running group change its
+	// secret in three rolling restarts: add the new one here, then swap it with Secret, then drop the old one.
+	OtherSecrets [][]byte
+
 	// TLS, instead of Secret, turns on mutual TLS 1.3 with your own certificates. It needs this member's certificate,
 	// valid for both server and client use and for the advertised host (or for ServerName, if that is set), and the
 	// group's authority in RootCAs or ClientCAs. Whoever has a certificate from that authority is heard.
+	//
+	// With DialTCP, the certificate needs to be valid only for client use. The peer's is checked against the host that
+	// was dialled. If that is a load balancer, set ServerName to a name that every member's certificate has.
 	//
 	// Clients' certificates are verified whatever ClientAuth says. InsecureSkipVerify is accepted only together with
 	// VerifyConnection or VerifyPeerCertificate, which must then verify both servers and clients.
@@ -35,8 +44,9 @@ type TCPConfig struct {
 	// then pose as a member. It has no effect with Secret or TLS.
 	Insecure bool
 
-	// Logger hears of refused peers as errors, and of unreachable ones as warnings, both at a bounded rate. If it is
-	// nil, errors go to standard error.
+	// Logger hears of refused peers as errors, and of unreachable ones as warnings, both at a bounded rate. A slow
+	// logger delays no message. If it is nil, the transport uses the logger of the node that it is given to, and until
+	// then writes errors to standard error.
 	Logger *zap.Logger
 }
 
@@ -77,18 +87,18 @@ func (a hostPort) isWildcard() bool {
 func (cfg TCPConfig) advertised(listen hostPort) (hostPort, error) {
 	if strings.TrimSpace(cfg.Advertise) == "" {
 		if listen.isWildcard() {
-			return hostPort{}, fmt.Errorf("%q is a wildcard: set Advertise to the host:port at which others reach "+
-				"this member", listen)
+			return hostPort{}, setting.Errorf("%q is a wildcard: set %s to the host:port at which others reach "+
+				"this member", listen, setting.Wording{Library: "Advertise", Command: setting.Advertise.Command})
 		}
 		return listen, nil
 	}
 	advertise, err := parseHostPort(cfg.Advertise)
 	if err != nil {
-		return hostPort{}, fmt.Errorf("TCPConfig.Advertise: %w", err)
+		return hostPort{}, setting.Errorf("%s: %w", setting.Advertise, err)
 	}
 	if advertise.isWildcard() {
-		return hostPort{}, fmt.Errorf("TCPConfig.Advertise: %q is a wildcard: name the host at which others reach "+
-			"this member", advertise)
+		return hostPort{}, setting.Errorf("%s: %q is a wildcard: name the host at which others reach "+
+			"this member", setting.Advertise, advertise)
 	}
 	return advertise, nil
 }

@@ -1,98 +1,69 @@
 package transport
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync"
 	"time"
+
+	"github.com/godmutex/go-dmutex/internal/address"
 )
 
-var (
-	errQueueFull = fmt.Errorf("what waits for the peer is at the limit of %d bytes", maxQueued)
-	errSilent    = fmt.Errorf("the peer has not answered for %v", silentTicks*tickInterval)
-)
+var errQueueFull = fmt.Errorf("what waits for the peer is at the limit of %d bytes", maxQueued)
 
 // A conn carries messages both ways between this member and one peer.
 type conn struct {
-	socket  *socket
-	stream  net.Conn // socket, or TLS over it
-	frames  *frameReader
-	pulse   pulse
-	writing sync.Mutex // makes one step of asking for room and taking it
+	socket   *socket
+	stream   net.Conn // socket, or TLS over it
+	frames   *frameReader
+	liveness liveness
+	writing  sync.Mutex // held from asking the socket for room until that room is taken
 
-	peer    hello
-	dialled bool      // by this member
-	since   time.Time // when the handshake ended
+	// These do not change after the handshake.
+	peer        hello
+	peerKey     address.Key // of peer.addr
+	dialledAt   address.Key // where this member dialled it; empty if the peer dialled
+	established time.Time
+
+	replacementDialled bool // for the present silence; only the monitor uses it
 }
 
-// handshake makes a conn of s. dialled is the host that was dialled, and empty on the accepting side.
-func handshake(ctx context.Context, s *socket, security security, own hello, dialled string) (_ *conn, err error) {
-	stop := context.AfterFunc(ctx, func() { s.abort(net.ErrClosed) })
-	defer func() {
-		stop()
-		if err != nil {
-			s.abort(err)
-			err = context.Cause(s.ctx)
-		}
-	}()
-	if err := s.SetDeadline(time.Now().Add(preambleTimeout)); err != nil {
-		return nil, err
-	}
-
-	c := &conn{socket: s, dialled: dialled != ""}
-	if err := exchangeModes(s, security.mode, c.dialled); err != nil {
-		return nil, nameTimeout(err, preambleTimeout)
-	}
-	s.greeted.Store(true)
-	if err := s.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-		return nil, err
-	}
-	if c.stream, err = security.secure(s, dialled); err != nil {
-		return nil, nameTimeout(err, handshakeTimeout)
-	}
-	c.frames = newFrameReader(c)
-	if c.peer, err = exchangeHellos(c.stream, c.frames, own, c.dialled); err != nil {
-		// In TLS 1.3, a client learns only now that its certificate was refused.
-		return nil, nameTimeout(security.explain(err), handshakeTimeout)
-	}
-	c.since = time.Now()
-	return c, s.establish()
-}
-
-func nameTimeout(err error, limit time.Duration) error {
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("the handshake is over the limit of %v: %w", limit, err)
-	}
-	return err
-}
-
-// Read feeds c.frames.
+// Read is the source of c.frames. It notes every arrival as a sign of life.
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.stream.Read(p)
 	if n > 0 {
-		c.pulse.heard()
+		c.liveness.heard()
 	}
 	return n, err
 }
 
 // receive passes each message to handle, until the connection fails.
 func (c *conn) receive(handle func(c *conn, msg []byte)) error {
+	c.frames.onSignal = c.handleSignal
 	for {
 		size, err := c.frames.header(MaxMessage)
 		if err != nil {
 			return err
 		}
-		c.pulse.beginMessage()
+		c.liveness.beginMessage()
 		msg, err := c.frames.body(size)
 		if err != nil {
 			return err
 		}
-		c.pulse.gotMessage()
+		c.liveness.beginHandler()
 		handle(c, msg)
-		c.pulse.endMessage()
+		c.liveness.endMessage()
+	}
+}
+
+func (c *conn) handleSignal(s signal) {
+	switch s {
+	case signalPing:
+		c.liveness.used()
+		c.signal(signalHeartbeat)
+	case signalGoodbye:
+		c.socket.shutDown()
+	case signalHeartbeat: // Read has noted it
 	}
 }
 
@@ -103,8 +74,31 @@ func (c *conn) send(msgs ...[]byte) error {
 	for _, msg := range msgs {
 		writeFrame(frames, msg)
 	}
-	c.pulse.sending()
+	c.liveness.sendingMessage()
 	return c.write(frames.Bytes())
+}
+
+// signal ignores errors: a full queue will show the peer soon enough that this member lives, and a closed connection
+// needs no signals.
+func (c *conn) signal(s signal) { _ = c.write([]byte{byte(s)}) }
+
+// ping asks the peer to answer at once. A peer of version 1 cannot be asked. It gets a heartbeat, to which a host that
+// has been restarted at least answers with a reset.
+func (c *conn) ping() {
+	if !c.peer.knowsSignals() {
+		c.signal(signalHeartbeat)
+		return
+	}
+	c.liveness.expectAnswer()
+	c.signal(signalPing)
+}
+
+// sayGoodbye closes the connection in such a way that the peer does not take it for the end of this process.
+func (c *conn) sayGoodbye() {
+	if c.peer.knowsSignals() {
+		c.signal(signalGoodbye)
+	}
+	c.socket.shutDown()
 }
 
 func (c *conn) write(p []byte) error {
@@ -117,14 +111,5 @@ func (c *conn) write(p []byte) error {
 	return err
 }
 
-func (c *conn) tick() {
-	switch c.pulse.tick() {
-	case owesHeartbeat:
-		_ = c.write(heartbeat) // a full queue answers for it, and a closed connection owes nothing
-	case silent:
-		c.socket.abort(errSilent)
-	case unused:
-		c.socket.finish()
-	case healthy:
-	}
-}
+// peerStarted returns when the peer's transport was made. For a peer of version 1 it is only an upper bound.
+func (c *conn) peerStarted() time.Time { return c.established.Add(-c.peer.uptime) }

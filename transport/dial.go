@@ -1,138 +1,260 @@
 package transport
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"strings"
-	"syscall"
 	"time"
+
+	"github.com/godmutex/go-dmutex/internal/address"
 )
 
-// waitingOverhead is what a waiting message costs beyond its bytes, so that empty ones are bounded too.
-const waitingOverhead = 64
-
-// A dial holds the messages for an address that has no connection. TCP.mu guards it.
+// A dial is the effort to connect to one address, over as many attempts as it takes. TCP.mu guards it.
 type dial struct {
-	msgs      [][]byte
-	sentAt    []time.Time // of each of msgs
-	size      int
-	connected chan struct{} // closed when a connection has taken msgs, whichever side dialled it
+	addr     address.Key
+	target   hostPort
+	waiting  messageQueue
+	finished chan struct{} // closed when a connection has taken the waiting messages, whichever side dialled it
+
+	step      string // what the present attempt is waiting for
+	stepBegan time.Time
+
+	// A dial that is to replace a silent connection goes on even without messages, until that is heard or closed.
+	replaces      *conn
+	replacedHeard <-chan struct{}
 }
 
-func (d *dial) add(msg []byte) error {
-	if d.size+len(msg)+waitingOverhead > maxQueued {
-		return errQueueFull
+// A failure is why the last attempt to reach an address failed.
+type failure struct {
+	err error
+	at  time.Time
+}
+
+func (d *dial) finish(c *conn) {
+	if msgs := d.waiting.takeAll(); len(msgs) > 0 {
+		_ = c.send(msgs...) // lost if c has failed already, as they would be a moment later
 	}
-	d.msgs, d.sentAt = append(d.msgs, bytes.Clone(msg)), append(d.sentAt, time.Now())
-	d.size += len(msg) + waitingOverhead
-	return nil
+	close(d.finished)
 }
 
-func (d *dial) dropOlderThan(limit time.Time) {
-	for len(d.msgs) > 0 && d.sentAt[0].Before(limit) {
-		d.size -= len(d.msgs[0]) + waitingOverhead
-		d.msgs[0] = nil
-		d.msgs, d.sentAt = d.msgs[1:], d.sentAt[1:]
+// stillReplacing reports whether the dial is to replace a connection that is still open and silent.
+func (d *dial) stillReplacing() bool {
+	select {
+	case <-d.replacedHeard:
+		return false
+	default:
+		return d.replaces != nil && !d.replaces.socket.isClosed()
 	}
 }
 
-func (d *dial) handOver(c *conn) {
-	_ = c.send(d.msgs...) // lost if c has failed already, as they would be a moment later
-	d.msgs, d.sentAt = nil, nil
-	close(d.connected)
-}
-
-// sendLater keeps msg until there is a connection to the canonical address, and sees to it that one is dialled.
-func (t *TCP) sendLater(to string, msg []byte) error {
+// sendLater keeps msg until there is a connection to addr, and sees to it that one is dialled.
+func (t *TCP) sendLater(addr address.Key, msg []byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ctx.Err() != nil {
 		return nil
 	}
-	if c := t.routes[to]; c != nil && !c.socket.isClosed() { // it came while Send held no lock
+	if c := t.routeTo(addr); c != nil && !c.socket.isClosed() { // it came while Send held no lock
 		return c.send(msg)
 	}
-	d := t.dials[to]
-	if d == nil {
-		target, err := parseHostPort(to)
-		switch {
-		case err != nil:
-			return refusal{err}
-		case target.host == "" || target.port == 0:
-			return refusal{fmt.Errorf("%q names no member: it needs a host, and a port other than 0", to)}
-		case len(t.dials) == maxDials:
-			return refusal{fmt.Errorf("the limit of %d unreachable addresses is reached", maxDials)}
-		}
-		d = &dial{connected: make(chan struct{})}
-		t.dials[to] = d
-		t.goroutines.Go(func() { t.keepDialling(d, to, target) })
+	if !isDialable(addr) && addr != t.addr.Key() {
+		return nil // clients come and go all the time, and replies to one that has gone are no fault
 	}
-	return d.add(msg)
+	d, err := t.startDial(addr)
+	if err != nil {
+		t.recordFailure(addr, err)
+		return err
+	}
+	return d.waiting.add(msg)
 }
 
-// keepDialling tries until there is a connection, or no message waits for one.
-func (t *TCP) keepDialling(d *dial, to string, target hostPort) {
-	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
+// dialReplacement dials a second connection where the silent c was made, if c is in use.
+func (t *TCP) dialReplacement(c *conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	addr := c.dialledAt
+	if t.routeTo(addr) != c {
+		addr = c.peerKey
+	}
+	if t.ctx.Err() != nil || t.routeTo(addr) != c || !isDialable(addr) {
+		return
+	}
+	if d, err := t.startDial(addr); err == nil { // otherwise c is closed in time, and the next Send reports the error
+		d.replaces, d.replacedHeard = c, c.liveness.whenHeard()
+	}
+}
+
+// startDial returns the dial to addr, which it starts if there is none. The caller holds t.mu, and has seen that the
+// transport is open.
+func (t *TCP) startDial(addr address.Key) (*dial, error) {
+	if d := t.dials[addr]; d != nil {
+		return d, nil
+	}
+	target, err := parseHostPort(string(addr))
+	switch {
+	case err != nil:
+		return nil, misconfiguration{err}
+	case target.host == "" || target.port == 0:
+		return nil, misconfiguration{fmt.Errorf("%q names no member: it needs a host, and a port other than 0", addr)}
+	case len(t.dials) >= maxDials:
+		return nil, refusal{fmt.Errorf("the limit of %d unreachable addresses is reached", maxDials)}
+	}
+	d := &dial{addr: addr, target: target, finished: make(chan struct{})}
+	t.dials[addr] = d
+	if addr == t.addr.Key() && t.listener == nil {
+		t.goroutines.Go(func() { t.deliverToSelf(d) })
+	} else {
+		t.goroutines.Go(func() { t.keepDialling(d) })
+	}
+	return d, nil
+}
+
+// deliverToSelf stands in for a connection to a transport that has no port.
+func (t *TCP) deliverToSelf(d *dial) {
+	for {
+		t.mu.Lock()
+		msgs := d.waiting.takeAll()
+		if len(msgs) == 0 {
+			delete(t.dials, d.addr)
+			t.mu.Unlock()
+			return
+		}
+		t.mu.Unlock()
+		for _, msg := range msgs {
+			t.deliver(t.addr.String(), msg, nil)
+		}
+	}
+}
+
+// keepDialling tries until there is a connection, or nothing needs one.
+func (t *TCP) keepDialling(d *dial) {
+	for backoff := minBackoff; ; backoff = min(2*backoff, t.timeouts.Load().maxBackoff) {
 		began := time.Now()
-		c, err := t.connect(to, target)
-		if err == nil {
-			t.serve(c, to, canonical(c.peer.addr)) // they differ if to is an alias
+		c, err := t.connect(d)
+		switch {
+		case err == nil && t.attach(c):
+			t.serve(c)
 			return
-		}
-		if t.ctx.Err() != nil {
+		case errors.Is(err, errNotNeeded) || t.ctx.Err() != nil:
 			return
+		case err != nil:
+			t.dialFailed(d, err)
 		}
-		t.log.report("cannot connect", to, err)
 		select {
 		case <-time.After(backoff - rand.N(backoff/2)):
-		case <-d.connected:
+		case <-d.finished:
 			return
 		case <-t.ctx.Done():
 			return
 		}
-		if !t.stillWanted(d, to, began) {
+		if !t.shouldRetry(d, began) {
 			return
 		}
 	}
 }
 
-// stillWanted drops the messages that were old already when the failed attempt began, and reports whether any remain.
-// So one slow attempt alone costs no message.
-func (t *TCP) stillWanted(d *dial, to string, began time.Time) bool {
+func (t *TCP) dialFailed(d *dial, err error) {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	d.dropOlderThan(began.Add(-maxWait))
-	if len(d.msgs) == 0 && t.dials[to] == d {
-		delete(t.dials, to)
+	needed := t.dials[d.addr] == d // otherwise the peer has connected meanwhile
+	if needed {
+		t.recordFailure(d.addr, err)
 	}
-	return len(d.msgs) > 0
+	t.mu.Unlock()
+	if !needed {
+		return
+	}
+	t.log.report("cannot connect", string(d.addr), err)
+	if isPortClosed(err) {
+		t.notifyReset(string(d.addr))
+	}
 }
 
-// connect resolves the name anew each time, as a member may come back under another IP address.
-func (t *TCP) connect(to string, target hostPort) (*conn, error) {
-	address := target.String()
-	switch {
-	case to == canonical(t.addr):
-		address = t.listener.Addr().String() // the advertised address need not work from here
-	case strings.HasSuffix(target.host, ".invalid"):
-		return nil, errors.New("a host under .invalid is reached only over a connection that it opened")
+// recordFailure keeps err for Unreachable, if there is room. The caller holds t.mu.
+func (t *TCP) recordFailure(addr address.Key, err error) {
+	if _, known := t.failures[addr]; known || len(t.failures) < maxDials {
+		t.failures[addr] = failure{err: err, at: time.Now()}
 	}
-	dialer := net.Dialer{
-		Timeout: dialTimeout,
-		Control: func(network, resolved string, _ syscall.RawConn) error {
-			addr, err := net.ResolveTCPAddr(network, resolved)
-			if err != nil {
-				return err
-			}
-			return t.security.permit(addr)
-		},
+}
+
+// shouldRetry drops the messages that were old already when the failed attempt began, so that one slow attempt alone
+// costs none. It reports whether a connection is still needed, and forgets the dial if not.
+func (t *TCP) shouldRetry(d *dial, attemptBegan time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.dials[d.addr] != d {
+		return false
 	}
-	tcp, err := dialer.DialContext(t.ctx, "tcp", address)
+	d.waiting.dropOlderThan(attemptBegan.Add(-maxMessageWait))
+	if len(d.waiting.msgs) == 0 && !d.stillReplacing() {
+		delete(t.dials, d.addr)
+		return false
+	}
+	return true
+}
+
+// connect makes one attempt.
+func (t *TCP) connect(d *dial) (*conn, error) {
+	ips, err := t.prepareDial(d)
 	if err != nil {
 		return nil, err
 	}
-	return handshake(t.ctx, newSocket(tcp.(*net.TCPConn)), t.security, t.hello(), target.host)
+	t.beginStep(d, "a TCP connection")
+	s, err := dialAny(t.ctx, ips, t.timeouts.Load().answer)
+	if err != nil {
+		return nil, err
+	}
+	t.beginStep(d, "the peer's handshake")
+	c, err := t.handshake(t.ctx, s, d.target.host, func(c *conn) (hello, error) {
+		return helloAsDialler(c.stream, c.frames, t.ownHello(), func(peer hello) error {
+			if t.reuseRoute(d, peer) {
+				return errNotNeeded
+			}
+			return t.admit(peer)
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.dialledAt = d.addr
+	return c, nil
+}
+
+// prepareDial returns where to dial, once this member is known to have its address to itself. It looks the name up anew
+// each time, as a peer may come back under another IP address.
+func (t *TCP) prepareDial(d *dial) ([]*net.TCPAddr, error) {
+	if d.addr == t.addr.Key() {
+		return []*net.TCPAddr{t.listener.Addr().(*net.TCPAddr)}, nil // the advertised address need not work from here
+	}
+	checked := t.startOwnAddressCheck()
+	t.beginStep(d, "the name servers to look up "+d.target.host)
+	ips, err := t.lookUp(t.ctx, d.target)
+	if err != nil {
+		return nil, err
+	}
+	t.beginStep(d, "the check that no other process has the address "+t.addr.String())
+	<-checked
+	return ips, t.ownAddressConflict()
+}
+
+func (t *TCP) beginStep(d *dial, step string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	d.step, d.stepBegan = step, time.Now()
+}
+
+// reuseRoute finishes d with the connection that already leads to the process that answered, if there is one that seems
+// to work. So connections do not pile up when a load balancer keeps leading to the same members.
+func (t *TCP) reuseRoute(d *dial, peer hello) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c := t.routes[keyOf(peer.addr)]
+	if c == nil || c.peer.incarnation != peer.incarnation || c.socket.isClosed() {
+		return false
+	}
+	if heardSince := c == d.replaces && !d.stillReplacing(); c.liveness.silence() > 0 && !heardSince {
+		return false
+	}
+	t.reached(d.addr, c)
+	return true
 }

@@ -4,15 +4,15 @@ package transport
 
 import "net"
 
-// direct writes nothing on systems where Go's sockets have no write that cannot wait, such as Windows. All goes through
+// directIO writes nothing on systems where Go's sockets have no write that cannot wait, such as Windows. All goes through
 // the socket's backlog there.
-type direct struct{ tcp *net.TCPConn }
+type directIO struct{ tcp *net.TCPConn }
 
-func (d *direct) init(tcp *net.TCPConn) error {
+func (d *directIO) init(tcp *net.TCPConn) error {
 	d.tcp = tcp
 	return nil
 }
 
-func (d *direct) read(p []byte) (int, error) { return d.tcp.Read(p) }
+func (d *directIO) read(p []byte) (int, error) { return d.tcp.Read(p) }
 
-func (*direct) write([]byte) int { return 0 }
+func (*directIO) write([]byte) int { return 0 }

@@ -9,8 +9,9 @@ import (
 	"syscall"
 )
 
-// direct reads and writes a socket with system calls of its own. One goroutine may read while another writes.
-type direct struct {
+// directIO reads and writes a socket with system calls of its own, because net.TCPConn has no write that returns
+// when the kernel's buffer is full. One goroutine may read while another writes.
+type directIO struct {
 	raw     syscall.RawConn
 	in, out transfer
 }
@@ -23,7 +24,7 @@ type transfer struct {
 	err     error
 }
 
-func (d *direct) init(tcp *net.TCPConn) (err error) {
+func (d *directIO) init(tcp *net.TCPConn) (err error) {
 	d.in.attempt = func(fd uintptr) bool {
 		for d.in.err = syscall.EINTR; d.in.err == syscall.EINTR; { //nolint:errorlint // a bare Errno
 			d.in.n, d.in.err = sysRead(int(fd), d.in.buffer)
@@ -39,7 +40,7 @@ func (d *direct) init(tcp *net.TCPConn) (err error) {
 }
 
 // read is io.Reader's Read, for a buffer that is not empty.
-func (d *direct) read(p []byte) (int, error) {
+func (d *directIO) read(p []byte) (int, error) {
 	d.in.buffer = p
 	err := d.raw.Read(d.in.attempt)
 	switch d.in.buffer = nil; {
@@ -55,7 +56,7 @@ func (d *direct) read(p []byte) (int, error) {
 
 // write returns how much of p the kernel took without waiting. An error counts as nothing: the blocking write that
 // follows reports it.
-func (d *direct) write(p []byte) int {
+func (d *directIO) write(p []byte) int {
 	d.out.buffer = p
 	err := d.raw.Write(d.out.attempt)
 	if d.out.buffer = nil; err != nil || d.out.err != nil {

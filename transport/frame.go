@@ -13,8 +13,14 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// A stream is a run of msgpack values. A bin is a frame, which holds one message; a nil is a heartbeat.
-var heartbeat = []byte{msgpcode.Nil}
+// A stream is a run of msgpack values. A bin is a frame, which holds one message. Any other value is a signal.
+type signal byte
+
+const (
+	signalHeartbeat signal = 0xc0 // nil: the sender is alive
+	signalGoodbye   signal = 0xc2 // false: the sender closes this connection, but goes on running; since version 2
+	signalPing      signal = 0xc3 // true: the sender asks for a heartbeat at once; since version 2
+)
 
 // buffers lends memory to the connections that are busy, so that the others hold next to none.
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -47,6 +53,8 @@ type frameReader struct {
 	decoder *msgpack.Decoder // reads stream, and buffers nothing itself
 	rest    io.LimitedReader // of a large frame; a field so that it is not allocated each time
 	large   *bytes.Buffer    // borrowed for the latest frame, if that did not fit stream's buffer
+
+	onSignal func(signal) // nil during the handshake, when signals are skipped
 }
 
 func newFrameReader(r io.Reader) *frameReader {
@@ -54,7 +62,16 @@ func newFrameReader(r io.Reader) *frameReader {
 	return &frameReader{stream: stream, decoder: msgpack.NewDecoder(stream)}
 }
 
-// header skips heartbeats and returns the size of the next frame, which is at most limit.
+// next returns the next frame's message, which has at most limit bytes and is valid until the next call.
+func (r *frameReader) next(limit int) ([]byte, error) {
+	size, err := r.header(limit)
+	if err != nil {
+		return nil, err
+	}
+	return r.body(size)
+}
+
+// header passes on any signals, and returns the size of the next frame, which is at most limit.
 func (r *frameReader) header(limit int) (int, error) {
 	if r.large != nil {
 		returnBuffer(r.large)
@@ -65,15 +82,20 @@ func (r *frameReader) header(limit int) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if code != msgpcode.Nil && !msgpcode.IsBin(code) {
+		if s := signal(code); s == signalHeartbeat || s == signalGoodbye || s == signalPing {
+			_, _ = r.stream.Discard(1) // the byte is in the buffer
+			if r.onSignal != nil {
+				r.onSignal(s)
+			}
+			continue
+		}
+		if !msgpcode.IsBin(code) {
 			return 0, refusal{fmt.Errorf("the peer sent byte %#02x where a frame should start", code)}
 		}
 		size, err := r.decoder.DecodeBytesLen()
 		switch {
 		case err != nil:
 			return 0, err
-		case code == msgpcode.Nil:
-			continue
 		case size < 0 || size > limit: // negative where int has 32 bits
 			return 0, refusal{fmt.Errorf("a frame of %d bytes is over the limit of %d", uint32(size), limit)}
 		}

@@ -2,26 +2,101 @@ package transport
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/vmihailenco/msgpack/v5"
-)
-
-// The protocol versions that this release speaks. Two members talk if their ranges overlap.
-const (
-	oldestVersion = 1
-	newestVersion = 1
+	"net"
+	"os"
+	"time"
 )
 
 // magic, the msgpack string "dmutex", opens every connection.
 const magic = "\xa6dmutex"
 
-var errStranger = errors.New("the peer does not speak the dmutex protocol")
+var (
+	errWrongProtocol = errors.New("the peer does not speak the dmutex protocol")
+
+	// errNotNeeded is how a dialler ends the handshake before the dialler has said who it is. The acceptor
+	// sees only a hang-up, as from a health check, and changes nothing.
+	errNotNeeded = errors.New("the connection is not needed")
+)
+
+// An admitFunc decides whether to talk to the peer whose hello has come. The peer is told the text of its error.
+type admitFunc func(peer hello) error
+
+// handshake makes a conn of s, or closes s. dialledHost is empty on the accepting side. Once the stream is secure,
+// exchangeHellos does the rest and returns the peer's hello.
+func (t *TCP) handshake(
+	ctx context.Context, s *socket, dialledHost string, exchangeHellos func(*conn) (hello, error),
+) (_ *conn, err error) {
+	limits, dialled := t.timeouts.Load(), dialledHost != ""
+	limit := limits.giveUp
+	if dialled {
+		limit = limits.answer // a proxy accepts connections even for a host that it cannot reach
+	}
+	stop := context.AfterFunc(ctx, func() { s.abort(net.ErrClosed) })
+	defer func() {
+		stop()
+		if err != nil {
+			s.abort(explainHandshakeError(err, limit))
+			err = context.Cause(s.ctx)
+		}
+	}()
+
+	if err := s.SetDeadline(time.Now().Add(limit)); err != nil {
+		return nil, err
+	}
+	if err := exchangeModes(s, t.security.mode, dialled); err != nil {
+		return nil, err
+	}
+	s.speaksProtocol.Store(true)
+
+	limit = limits.giveUp
+	if err := s.SetDeadline(time.Now().Add(limit)); err != nil {
+		return nil, err
+	}
+	c := &conn{socket: s}
+	if c.stream, err = t.security.secure(s, dialledHost); err != nil {
+		return nil, err
+	}
+	c.frames = newFrameReader(c)
+	if c.peer, err = exchangeHellos(c); err != nil {
+		return nil, t.security.explainAlert(err) // in TLS 1.3, a client learns only now that its certificate was refused
+	}
+	c.peerKey, c.established = keyOf(c.peer.addr), time.Now()
+	return c, s.establish()
+}
+
+func explainHandshakeError(err error, limit time.Duration) error {
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("the handshake is over the limit of %v: %w", limit, err)
+	case isHangUp(err):
+		return fmt.Errorf("the peer hung up during the handshake: %w", err)
+	}
+	return err
+}
+
+// ownHello introduces this member to one more peer, or refuses that peer.
+func (t *TCP) ownHello() hello {
+	h := hello{
+		oldest: oldestVersion, newest: newestVersion,
+		incarnation: t.incarnation, addr: t.addr.String(), uptime: time.Since(t.started),
+	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	switch {
+	case t.ownAddress.conflict != nil:
+		h.refusal = t.ownAddress.conflict.Error()
+	case len(t.conns) >= maxConnections:
+		h.refusal = fmt.Sprintf("%s is at the limit of %d connections", t.addr, maxConnections)
+	}
+	return h
+}
 
 // exchangeModes is the part of the handshake that is never encrypted. It negotiates nothing: it only lets both sides
-// say why they cannot talk. The acceptor speaks second, so a stranger hears nothing.
+// say why they cannot talk. The acceptor speaks second, so a program that speaks another protocol hears nothing.
 func exchangeModes(stream io.ReadWriter, own securityMode, dialled bool) error {
 	preamble := append([]byte(magic), byte(own))
 	if dialled {
@@ -34,7 +109,10 @@ func exchangeModes(stream io.ReadWriter, own securityMode, dialled bool) error {
 		return err
 	}
 	if !bytes.HasPrefix(answer, []byte(magic)) {
-		return errStranger
+		if dialled {
+			return misconfiguration{errWrongProtocol}
+		}
+		return errWrongProtocol // anybody may knock at a port
 	}
 	if !dialled {
 		if _, err := stream.Write(preamble); err != nil {
@@ -42,88 +120,65 @@ func exchangeModes(stream io.ReadWriter, own securityMode, dialled bool) error {
 		}
 	}
 	if theirs := securityMode(answer[len(magic)]); theirs != own {
-		return refusal{fmt.Errorf("the peer uses %v, and this member uses %v", theirs, own)}
+		return misconfiguration{fmt.Errorf("the peer uses %v, and this member uses %v", theirs, own)}
 	}
 	return nil
 }
 
-// A hello is the first frame in each direction. A later release may append fields.
-type hello struct {
-	oldest, newest uint64 // protocol versions
-	incarnation    uint64 // random; tells a restarted process from its predecessor
-	addr           string // advertised
-	refusal        string // if not empty, why the sender is about to hang up
-}
-
-// exchangeHellos returns the peer's hello. The acceptor speaks first, so that a dialler whose certificate it refuses is
-// reading when the alert comes. The dialler answers even a hello that it will refuse, so both sides learn why.
-func exchangeHellos(w io.Writer, frames *frameReader, own hello, dialled bool) (hello, error) {
-	if !dialled {
-		if err := own.writeTo(w); err != nil {
-			return hello{}, err
-		}
+// helloAsAcceptor speaks first, so that a dialler whose certificate is refused is reading when the TLS alert comes. As
+// the acceptor does not know the dialler by then, its decision follows in a frame of its own: empty, or the refusal.
+func helloAsAcceptor(w io.Writer, frames *frameReader, own hello, admit admitFunc) (hello, error) {
+	if err := sendFrame(w, own.encode()); err != nil {
+		return hello{}, err
 	}
-	theirs, err := readHello(frames)
+	peer, err := readHello(frames)
 	if err != nil {
 		return hello{}, err
 	}
-	if dialled {
-		if err := own.writeTo(w); err != nil {
-			return hello{}, err
+	if err := own.mismatch(peer); err != nil {
+		return hello{}, err
+	}
+	if err := admit(peer); err != nil {
+		if peer.knowsSignals() {
+			_ = sendFrame(w, []byte(err.Error())) // err says more
 		}
+		return hello{}, err
 	}
-	switch {
-	case own.refusal != "":
-		return hello{}, refusal{errors.New(own.refusal)}
-	case theirs.refusal != "":
-		return hello{}, refusal{fmt.Errorf("the peer refuses: %q", theirs.refusal)}
-	case max(own.oldest, theirs.oldest) > min(own.newest, theirs.newest):
-		return hello{}, refusal{fmt.Errorf("the peer speaks protocol versions %d to %d, and this member %d to %d: "+
-			"upgrade the older one", theirs.oldest, theirs.newest, own.oldest, own.newest)}
+	if peer.knowsSignals() {
+		err = sendFrame(w, nil)
 	}
-	if _, err := parseHostPort(theirs.addr); err != nil {
-		return hello{}, refusal{fmt.Errorf("the peer's address: %w", err)}
-	}
-	return theirs, nil
+	return peer, err
 }
 
-func (h hello) writeTo(w io.Writer) error {
-	var record, frame bytes.Buffer
-	encoder := msgpack.NewEncoder(&record)
-	encoder.UseCompactInts(true)
-	if err := encoder.EncodeMulti(h.oldest, h.newest, h.incarnation, h.addr, h.refusal); err != nil {
-		return err
+// helloAsDialler answers even a hello that it refuses, so that both sides learn why.
+func helloAsDialler(w io.Writer, frames *frameReader, own hello, admit admitFunc) (hello, error) {
+	peer, err := readHello(frames)
+	if err != nil {
+		return hello{}, err
 	}
-	writeFrame(&frame, record.Bytes())
+	if err = own.mismatch(peer); err == nil {
+		if err = admit(peer); errors.Is(err, errNotNeeded) {
+			return hello{}, err
+		} else if err != nil {
+			own.refusal = err.Error()
+		}
+	}
+	if sendErr := sendFrame(w, own.encode()); err == nil {
+		err = sendErr
+	}
+	if err != nil || !own.knowsSignals() || !peer.knowsSignals() {
+		return peer, err
+	}
+	decision, err := frames.next(maxHello)
+	if err == nil && len(decision) > 0 {
+		err = peerRefusal(string(decision))
+	}
+	return peer, err
+}
+
+func sendFrame(w io.Writer, msg []byte) error {
+	var frame bytes.Buffer
+	writeFrame(&frame, msg)
 	_, err := frame.WriteTo(w)
 	return err
-}
-
-func readHello(frames *frameReader) (hello, error) {
-	size, err := frames.header(maxHello)
-	if err != nil {
-		return hello{}, err
-	}
-	record, err := frames.body(size)
-	if err != nil {
-		return hello{}, err
-	}
-
-	var h hello
-	rest := bytes.NewBuffer(record)
-	decoder := msgpack.NewDecoder(rest)
-	malformed := refusal{errors.New("the peer's hello is malformed")}
-	for _, number := range []*uint64{&h.oldest, &h.newest, &h.incarnation} {
-		if *number, err = decoder.DecodeUint64(); err != nil {
-			return hello{}, malformed
-		}
-	}
-	for _, text := range []*string{&h.addr, &h.refusal} {
-		length, err := decoder.DecodeBytesLen() // DecodeString would allocate for the length that is claimed
-		if err != nil || length < 0 || length > rest.Len() {
-			return hello{}, malformed
-		}
-		*text = string(rest.Next(length))
-	}
-	return h, nil
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -59,8 +60,9 @@ func listenAt(t testing.TB, addr string, cfg TCPConfig) *member {
 	t.Helper()
 	core, logs := observer.New(zap.DebugLevel)
 	cfg.Logger = zap.New(core)
-	tcp, err := listenTCP(addr, cfg, nil)
+	tcp, err := ListenTCP(addr, cfg)
 	require.NoError(t, err)
+	tcp.ticker.Stop()
 	t.Cleanup(func() { require.NoError(t, tcp.Close()) })
 	return &member{TCP: tcp, logs: logs}
 }
@@ -82,6 +84,7 @@ func (m *member) reaches(t testing.TB, other *member) {
 }
 
 func (m *member) logged(level zapcore.Level) string {
+	m.log.backlog.Flush(context.Background())
 	var text strings.Builder
 	for _, entry := range m.logs.FilterLevelExact(level).All() {
 		fmt.Fprintln(&text, entry.Message, entry.ContextMap())
@@ -108,7 +111,22 @@ func (m *member) await(t testing.TB, done func() bool) {
 func (m *member) route(to string) *conn {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.routes[to]
+	return m.routeTo(keyOf(to))
+}
+
+// pass lets the member's clock advance by d at once.
+func (m *member) pass(d time.Duration) {
+	for range d / m.timeouts.Load().tick {
+		m.tick()
+	}
+}
+
+// hurry shortens the member's timeouts, so that a test can wait for them.
+func (m *member) hurry(answer, giveUp time.Duration) *member {
+	limits := *m.timeouts.Load()
+	limits.answer, limits.giveUp = answer, giveUp
+	m.timeouts.Store(&limits)
+	return m
 }
 
 // plainAndSecret runs test without TLS and with it.
@@ -134,14 +152,24 @@ func rawListen(t testing.TB) net.Listener {
 	return listener
 }
 
-// rawPeer completes a plain handshake with m under the given address, and then does nothing, like a frozen process.
+// closedPort returns a loopback address at which nothing listens.
+func closedPort(t testing.TB) string {
+	listener := rawListen(t)
+	require.NoError(t, listener.Close())
+	return listener.Addr().String()
+}
+
+func admitAll(hello) error { return nil }
+
+// rawPeer completes a plain handshake of version 1 with m under the given address, and then does nothing, like a frozen
+// process.
 func rawPeer(t testing.TB, m *member, addr string) net.Conn {
 	t.Helper()
 	raw := rawDial(t, m.Addr())
 	require.NoError(t, exchangeModes(raw, modePlain, true))
-	_, err := exchangeHellos(raw, newFrameReader(raw), hello{oldest: 1, newest: 1, addr: addr}, true)
+	_, err := helloAsDialler(raw, newFrameReader(raw), hello{oldest: 1, newest: 1, addr: addr}, admitAll)
 	require.NoError(t, err)
-	m.await(t, func() bool { return m.routes[addr] != nil })
+	m.await(t, func() bool { return m.routes[keyOf(addr)] != nil })
 	return raw
 }
 

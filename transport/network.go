@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+
+	"github.com/godmutex/go-dmutex/internal/address"
 )
 
 // What may wait for one listener's handler. Further messages are dropped.
@@ -18,21 +20,21 @@ const (
 // It is safe for concurrent use, and works inside a [testing/synctest] bubble.
 type Network struct {
 	mu        sync.RWMutex
-	endpoints map[string]*endpoint // by canonical address
-	cuts      map[route]bool
+	endpoints map[address.Key]*endpoint
+	cuts      map[link]bool
 }
 
-// A route is one direction between two canonical addresses.
-type route struct{ from, to string }
+// A link is one direction between two addresses.
+type link struct{ from, to address.Key }
 
 // NewNetwork returns a network on which nobody listens yet.
 func NewNetwork() *Network {
-	return &Network{endpoints: make(map[string]*endpoint), cuts: make(map[route]bool)}
+	return &Network{endpoints: make(map[address.Key]*endpoint), cuts: make(map[link]bool)}
 }
 
 // Listen returns a transport at addr, which is any string that is not in use. Closing the transport frees it.
 func (n *Network) Listen(addr string) (Transport, error) {
-	key := canonical(addr)
+	key := keyOf(addr)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.endpoints[key] != nil {
@@ -48,7 +50,7 @@ func (n *Network) Listen(addr string) (Transport, error) {
 func (n *Network) Cut(from, to string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.cuts[route{canonical(from), canonical(to)}] = true
+	n.cuts[link{keyOf(from), keyOf(to)}] = true
 }
 
 // Heal undoes every Cut.
@@ -68,7 +70,8 @@ var packets = sync.Pool{New: func() any { return new(packet) }}
 // An endpoint is a Transport on a Network.
 type endpoint struct {
 	network    *Network
-	addr, key  string
+	addr       string
+	key        address.Key
 	inbox      chan *packet // senders hold network.mu for reading; it is closed under the write lock
 	inboxBytes atomic.Int64
 	closed     atomic.Bool // set under network.mu
@@ -79,12 +82,12 @@ type endpoint struct {
 func (e *endpoint) Addr() string { return e.addr }
 
 func (e *endpoint) Send(to string, msg []byte) {
-	to = canonical(to)
+	key := keyOf(to)
 	n := e.network
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	receiver := n.endpoints[to]
-	if receiver == nil || e.closed.Load() || n.cuts[route{e.key, to}] || len(msg) > MaxMessage {
+	receiver := n.endpoints[key]
+	if receiver == nil || e.closed.Load() || n.cuts[link{e.key, key}] || len(msg) > MaxMessage {
 		return
 	}
 	receiver.enqueue(e.addr, msg)

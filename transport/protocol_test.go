@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/vmihailenco/msgpack/v5"
@@ -31,7 +32,11 @@ func greet(peer io.Reader, said io.Writer, dialled bool) (hello, *frameReader, e
 		return hello{}, nil, err
 	}
 	frames := newFrameReader(peer)
-	theirs, err := exchangeHellos(said, frames, hello{oldest: 1, newest: 1, incarnation: 7, addr: "a:1"}, dialled)
+	exchange := helloAsAcceptor
+	if dialled {
+		exchange = helloAsDialler
+	}
+	theirs, err := exchange(said, frames, hello{oldest: 1, newest: 1, incarnation: 7, addr: "a:1"}, admitAll)
 	return theirs, frames, err
 }
 
@@ -43,6 +48,22 @@ func TestHandshakeBytesAreGolden(t *testing.T) {
 		require.Equal(t, hello{oldest: 1, newest: 1, incarnation: 7, addr: "a:1"}, theirs)
 		require.Equal(t, goldenPreamble+goldenHello, said.String())
 	}
+}
+
+func TestVersion2BytesAreGolden(t *testing.T) {
+	const helloBytes = "\xc4\x09" + "\x01\x02\x07\xa3a:1\xa0\x09" // as goldenHello, up to version 2, up for 9 ms
+	const admitted = "\xc4\x00"
+	own := hello{oldest: 1, newest: 2, incarnation: 7, addr: "a:1", uptime: 9 * time.Millisecond}
+
+	var acceptorSaid, diallerSaid strings.Builder
+	theirs, err := helloAsAcceptor(&acceptorSaid, newFrameReader(strings.NewReader(helloBytes)), own, admitAll)
+	require.NoError(t, err)
+	require.Equal(t, own, theirs)
+	require.Equal(t, helloBytes+admitted, acceptorSaid.String())
+
+	_, err = helloAsDialler(&diallerSaid, newFrameReader(strings.NewReader(helloBytes+admitted)), own, admitAll)
+	require.NoError(t, err)
+	require.Equal(t, helloBytes, diallerSaid.String())
 }
 
 func TestFrameBytesAreGolden(t *testing.T) {
@@ -58,7 +79,7 @@ func TestFrameBytesAreGolden(t *testing.T) {
 
 func TestALaterReleaseIsHeard(t *testing.T) {
 	m := newMember(t, TCPConfig{})
-	const laterHello = "\xc4\x0b" + "\x01\x02\x07\xa3a:1\xa0" + "\x92\x01\x02" // versions 1 to 2, and one more field
+	const laterHello = "\xc4\x0c" + "\x01\x03\x07\xa3a:1\xa0\x09" + "\x92\x01\x02" // versions 1 to 3, and one more field
 	_, err := io.WriteString(rawDial(t, m.Addr()), goldenPreamble+laterHello+"\xc0"+goldenMessage)
 	require.NoError(t, err)
 	require.Equal(t, delivery{"a:1", "hi"}, m.next(t))
@@ -66,7 +87,7 @@ func TestALaterReleaseIsHeard(t *testing.T) {
 
 func TestABadHandshakeIsRefusedWithItsCause(t *testing.T) {
 	for said, want := range map[string]string{
-		"\xc4\x08\x02\x03\x07\xa3a:1\xa0":          "versions 2 to 3, and this member 1 to 1",
+		"\xc4\x08\x03\x04\x07\xa3a:1\xa0":          "versions 3 to 4, and this member 1 to 2",
 		"\xc4\x0c\x01\x01\x07\xa3a:1\xa4no\x1b\n":  `refuses: "no\x1b\n"`,
 		"\xc4\x08\x01\x01\x07\xa3\n\n\n\xa0":       `address: "\n\n\n"`,
 		"\xc4\x08\x01\x01\x07\xdb\xff\xff\xff\xff": "malformed",
@@ -117,7 +138,7 @@ func readFrames(frames *frameReader) (msgs []string) {
 func parseFrames(stream []byte) (msgs []string) {
 	for len(stream) > 0 {
 		code := stream[0]
-		if stream = stream[1:]; code == 0xc0 {
+		if stream = stream[1:]; code == 0xc0 || code == 0xc2 || code == 0xc3 {
 			continue
 		}
 		width := map[byte]int{0xc4: 1, 0xc5: 2, 0xc6: 4}[code]
@@ -166,7 +187,7 @@ func FuzzHandshake(f *testing.F) {
 		readFrames(frames)
 
 		var again bytes.Buffer
-		require.NoError(t, theirs.writeTo(&again))
+		require.NoError(t, sendFrame(&again, theirs.encode()))
 		reread, err := readHello(newFrameReader(&again))
 		require.NoError(t, err)
 		require.Equal(t, theirs, reread)

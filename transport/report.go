@@ -1,9 +1,7 @@
 package transport
 
 import (
-	"errors"
-	"io"
-	"net"
+	"context"
 	"sync"
 	"time"
 
@@ -12,36 +10,40 @@ import (
 	"github.com/godmutex/go-dmutex/internal/logging"
 )
 
-// A refusal is a failure that waiting will not mend, unlike that of a peer which is merely down.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error { return r.error }
-
-// isNetworkTrouble reports whether err came from a socket, rather than from what the peer said.
-func isNetworkTrouble(err error) bool {
-	var op *net.OpError
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.As(err, &op) && (op.Op == "read" || op.Op == "write")
-}
-
-// A reporter logs failures at a bounded rate: refusals as errors, and the rest as warnings.
+// A reporter logs failures at a bounded rate: refusals as errors, and the rest as warnings. It never waits for the
+// logger's sink, because Send and the readers of connections use it.
 type reporter struct {
-	logger *zap.Logger
-	start  time.Time
+	start   time.Time
+	backlog logging.Backlog
 
 	mu                 sync.Mutex
-	refusals, warnings logging.Limiter // apart, so that a flood of junk hides no refusal
+	logger             *zap.Logger
+	refusals, warnings logging.Limiter // separate, so that a flood of warnings hides no refusal
+}
+
+func (r *reporter) setLogger(logger *zap.Logger) {
+	logger = r.backlog.Detach(logger)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.logger = logger
 }
 
 func (r *reporter) report(event, peer string, err error) {
 	level, limiter, key := zap.WarnLevel, &r.warnings, event+peer
-	if errors.As(err, new(refusal)) {
+	if isRefusal(err) {
 		level, limiter, key = zap.ErrorLevel, &r.refusals, key+err.Error()
 	}
 	r.mu.Lock()
-	allowed := limiter.Allow(time.Since(r.start), key)
+	logger, allowed := r.logger, limiter.Allow(time.Since(r.start), key)
 	r.mu.Unlock()
 	if allowed {
-		r.logger.Log(level, event, zap.String("peer", peer), zap.Error(err))
+		logger.Log(level, event, zap.String("peer", peer), zap.Error(err))
 	}
+}
+
+// flush gives the logger a moment to take the last entries, as the process may be about to exit.
+func (r *reporter) flush() {
+	ctx, cancel := context.WithTimeout(context.Background(), logFlushTimeout)
+	defer cancel()
+	r.backlog.Flush(ctx)
 }

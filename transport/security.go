@@ -11,6 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+
+	"github.com/godmutex/go-dmutex/internal/setting"
 )
 
 // A securityMode says how a member protects its connections. The values go on the wire.
@@ -41,15 +44,23 @@ type security struct {
 	loopbackOnly bool
 }
 
-func newSecurity(cfg TCPConfig) (security, error) {
+func newSecurity(cfg TCPConfig, listens bool) (security, error) {
 	switch {
+	case len(cfg.OtherSecrets) > 0 && len(cfg.Secret) == 0:
+		return security{}, setting.Errorf("%s is set without %s: set that to the one which this member presents",
+			setting.Wording{Library: "TCPConfig.OtherSecrets", Command: "--other-secret-file"},
+			setting.Wording{Library: "Secret", Command: "--secret-file"})
 	case len(cfg.Secret) > 0 && cfg.TLS != nil:
 		return security{}, errors.New("TCPConfig has both Secret and TLS: set one of them")
 	case len(cfg.Secret) > 0:
-		config, err := secretConfig(cfg.Secret)
+		config, err := secretConfig(cfg.Secret, cfg.OtherSecrets...)
 		return security{mode: modeSecret, tls: config}, err
 	case cfg.TLS != nil:
-		if len(cfg.TLS.Certificates) == 0 && (cfg.TLS.GetCertificate == nil || cfg.TLS.GetClientCertificate == nil) {
+		if len(cfg.TLS.Certificates) == 0 && !listens && cfg.TLS.GetClientCertificate == nil {
+			return security{}, errors.New("TCPConfig.TLS needs a certificate to show as a client: " +
+				"set Certificates or GetClientCertificate")
+		}
+		if len(cfg.TLS.Certificates) == 0 && listens && (cfg.TLS.GetCertificate == nil || cfg.TLS.GetClientCertificate == nil) {
 			return security{}, errors.New("TCPConfig.TLS needs a certificate to show as both server and client: " +
 				"set Certificates, or both GetCertificate and GetClientCertificate")
 		}
@@ -62,8 +73,12 @@ func newSecurity(cfg TCPConfig) (security, error) {
 // permit refuses to listen on or dial a resolved address that is unsafe without encryption.
 func (s security) permit(addr *net.TCPAddr) error {
 	if s.loopbackOnly && !addr.IP.IsLoopback() {
-		return refusal{fmt.Errorf("%q is not a loopback address, and plain TCP would let anyone pose as a member: "+
-			"set Secret or TLS, or else Insecure", addr)}
+		remedy := setting.Wording{
+			Library: "set Secret or TLS, or else Insecure",
+			Command: "give --secret-file or --tls-cert, or else --insecure",
+		}
+		return misconfiguration{setting.Errorf(
+			"%q is not a loopback address, and plain TCP would let anyone pose as a member: %s", addr, remedy)}
 	}
 	return nil
 }
@@ -83,42 +98,62 @@ func (s security) secure(raw net.Conn, dialled string) (net.Conn, error) {
 	return client, s.explain(client.Handshake())
 }
 
-// explain turns an error of the TLS layer into a refusal that gives the cause. Trouble with the network stays as it is.
+// explain gives the cause of a failed TLS handshake. Unless the network failed, one side has refused the other.
 func (s security) explain(err error) error {
-	var op *net.OpError
-	alerted := errors.As(err, &op) && op.Op == "remote error" // how crypto/tls reports the peer's alert
-	switch {
-	case err == nil || !alerted && isNetworkTrouble(err):
-		return err
-	case alerted && s.mode == modeSecret:
-		return refusal{fmt.Errorf("the peer does not accept this member's secret: %w", err)}
-	case alerted:
-		return refusal{fmt.Errorf("the peer does not accept this member's certificate: %w", err)}
+	if err == nil || isAlert(err) || isNetworkError(err) {
+		return s.explainAlert(err)
 	}
-	return refusal{err}
+	return misconfiguration{err}
 }
 
-// secretKey derives the one key pair that all who know the secret share.
-func secretKey(secret []byte) (ed25519.PrivateKey, error) {
+// explainAlert says what the peer's TLS alert means. It returns any other error as it is.
+func (s security) explainAlert(err error) error {
+	switch {
+	case !isAlert(err):
+		return err
+	case s.mode == modeSecret:
+		return misconfiguration{fmt.Errorf("the peer does not accept this member's secret: %w", err)}
+	}
+	return misconfiguration{fmt.Errorf("the peer does not accept this member's certificate: %w", err)}
+}
+
+func isAlert(err error) bool {
+	var op *net.OpError
+	return errors.As(err, &op) && op.Op == "remote error" // crypto/tls exports no type for it
+}
+
+// secretKey derives the one key pair that all who know the secret share. Errors call the secret by name.
+func secretKey(name setting.Wording, secret []byte) (ed25519.PrivateKey, error) {
 	if len(secret) < minSecret {
-		return nil, fmt.Errorf("TCPConfig.Secret has %d bytes and needs at least %d: make one with "+
-			"`openssl rand -hex 32`", len(secret), minSecret)
+		return nil, setting.Errorf("%s has %d bytes and needs at least %d: make one with "+
+			"`openssl rand -hex 32`", name, len(secret), minSecret)
 	}
 	seed, err := hkdf.Key(sha256.New, secret, nil, "dmutex transport ed25519 v1", ed25519.SeedSize)
 	if err != nil {
-		return nil, fmt.Errorf("deriving a key from TCPConfig.Secret: %w", err)
+		return nil, setting.Errorf("deriving a key from %s: %w", name, err)
 	}
 	return ed25519.NewKeyFromSeed(seed), nil
 }
 
-// secretConfig admits a peer only if its certificate has the secret's public key. TLS itself proves that the peer has
-// the private half, so names, dates and issuers do not matter.
-func secretConfig(secret []byte) (*tls.Config, error) {
-	key, err := secretKey(secret)
+// secretConfig presents the key of secret, and admits a peer only if its certificate has the public key of that or one
+// of the others. TLS itself proves that the peer has the private half, so names, dates and issuers do not matter.
+func secretConfig(secret []byte, others ...[]byte) (*tls.Config, error) {
+	key, err := secretKey(setting.Secret, secret)
 	if err != nil {
 		return nil, err
 	}
 	public := key.Public().(ed25519.PublicKey)
+	accepted := []ed25519.PublicKey{public}
+	for i, other := range others {
+		otherKey, err := secretKey(setting.Wording{
+			Library: fmt.Sprintf("TCPConfig.OtherSecrets[%d]", i),
+			Command: fmt.Sprintf("--other-secret-file number %d", i+1),
+		}, other)
+		if err != nil {
+			return nil, err
+		}
+		accepted = append(accepted, otherKey.Public().(ed25519.PublicKey))
+	}
 	var blank x509.Certificate
 	certificate, err := x509.CreateCertificate(rand.Reader, &blank, &blank, public, key)
 	if err != nil {
@@ -128,7 +163,8 @@ func secretConfig(secret []byte) (*tls.Config, error) {
 		Certificates:       []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
+			isPeers := func(k ed25519.PublicKey) bool { return k.Equal(state.PeerCertificates[0].PublicKey) }
+			if len(state.PeerCertificates) == 0 || !slices.ContainsFunc(accepted, isPeers) {
 				return errors.New("the peer has a different secret")
 			}
 			return nil

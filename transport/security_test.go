@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/setting"
 )
 
 type authority struct{ tls.Certificate }
@@ -127,7 +129,7 @@ func TestTheUsersTLSConfigIsLeftAlone(t *testing.T) {
 }
 
 func TestKeyDerivationIsFixed(t *testing.T) {
-	key, err := secretKey(testSecret)
+	key, err := secretKey(setting.Secret, testSecret)
 	require.NoError(t, err)
 	require.Equal(t, "dd91a7e0edd10e734e0f308dd0d449e8a92ca6e7edc14e0b1d4c92d3844325ae", hex.EncodeToString(key.Seed()))
 }

@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// writeChunk is how much of a backlog is written at a time. Each chunk that has gone makes room for new messages.
+const writeChunk = 256 << 10
+
 // A socket is a TCP connection whose Write, once the handshake is over, never blocks. What the kernel takes at once is
 // written by the caller. The rest joins a backlog, which a goroutine writes in bulk for as long as there is one. TLS
 // runs on top, and so never blocks either.
@@ -19,22 +22,23 @@ type socket struct {
 	ctx    context.Context // ends on abort, with the cause
 	cancel context.CancelCauseFunc
 
-	greeted atomic.Bool // the peer has shown that it speaks the protocol
+	speaksProtocol atomic.Bool // the peer has sent a valid preamble
 
 	// Only the handshake changes these, before the socket is shared.
-	established bool
-	allowance   int // bytes that the handshake may still read
+	established        bool
+	handshakeBytesLeft int
 
 	mu       sync.Mutex
-	direct   direct        // its reading side is the reader's alone
+	direct   directIO      // its reading side is the reader's alone
 	backlog  *bytes.Buffer // nil if empty
 	unsent   int           // bytes in backlog or in the flusher's hands; the flusher runs while there are any
 	closed   bool          // to further writes
+	graceful bool          // closed by shutDown rather than by abort
 	flushers sync.WaitGroup
 }
 
 func newSocket(tcp *net.TCPConn) *socket {
-	s := &socket{Conn: tcp, tcp: tcp, allowance: maxHandshakeBytes}
+	s := &socket{Conn: tcp, tcp: tcp, handshakeBytesLeft: maxHandshakeBytes}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	return s
 }
@@ -52,11 +56,11 @@ func (s *socket) Read(p []byte) (int, error) {
 	if s.established {
 		return s.direct.read(p)
 	}
-	if s.allowance == 0 {
+	if s.handshakeBytesLeft == 0 {
 		return 0, refusal{fmt.Errorf("the handshake is over the limit of %d bytes", maxHandshakeBytes)}
 	}
-	n, err := s.tcp.Read(p[:min(len(p), s.allowance)])
-	s.allowance -= n
+	n, err := s.tcp.Read(p[:min(len(p), s.handshakeBytesLeft)])
+	s.handshakeBytesLeft -= n
 	return n, err
 }
 
@@ -92,45 +96,44 @@ func (s *socket) hasRoom(size int) bool {
 	return s.closed || s.unsent+size <= maxQueued
 }
 
+func (s *socket) hasBacklog() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unsent > 0
+}
+
+// flush writes the backlog until there is none. Its writes have no deadline, as a slow link is no fault. If the peer is
+// dead it also falls silent, and the monitor aborts the socket.
 func (s *socket) flush() {
 	s.mu.Lock()
 	for s.unsent > 0 {
-		batch, size := s.backlog, s.backlog.Len()
+		batch := s.backlog
 		s.backlog = nil
-		s.mu.Unlock()
-		if err := s.writeAll(batch); err != nil {
-			s.abort(err) // part of a frame may be out, so the stream is of no further use
-			return
+		for batch.Len() > 0 {
+			s.mu.Unlock()
+			n, err := s.tcp.Write(batch.Next(writeChunk))
+			if err != nil {
+				s.abort(err) // part of a frame may be out, so the stream is of no further use
+				return
+			}
+			s.mu.Lock()
+			s.unsent -= n
 		}
 		returnBuffer(batch)
-		s.mu.Lock()
-		s.unsent -= size
 	}
 	s.maybeHangUp()
 	s.mu.Unlock()
 }
 
-func (s *socket) writeAll(batch *bytes.Buffer) error {
-	for batch.Len() > 0 {
-		if err := s.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
-			return err
-		}
-		if _, err := s.tcp.Write(batch.Next(writeChunk)); err != nil {
-			return err
-		}
-	}
-	return s.SetWriteDeadline(time.Time{})
-}
-
-// finish delivers what was written and then hangs up, within lingerTimeout. The reader goes on until the peer hangs up
+// shutDown delivers what was written and then hangs up, within lingerTimeout. The reader goes on until the peer hangs up
 // too, because closing with unread input resets the connection, which discards output that is still on its way.
-func (s *socket) finish() {
+func (s *socket) shutDown() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return
 	}
-	s.closed = true
+	s.closed, s.graceful = true, true
 	_ = s.SetReadDeadline(time.Now().Add(lingerTimeout)) // fails only after abort
 	s.maybeHangUp()
 }
@@ -145,6 +148,12 @@ func (s *socket) isClosed() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.closed
+}
+
+func (s *socket) wasShutDown() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.graceful
 }
 
 // abort closes the socket at once. The first cause is kept.

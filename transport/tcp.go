@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"math/rand/v2"
 	"net"
-	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/logging"
 )
 
@@ -23,40 +22,54 @@ import (
 //
 // Messages are lost when a connection breaks, when a peer cannot be reached for two seconds, and when 4 MiB already
 // wait for it.
+//
+// An address belongs to one process at a time. A second process that advertises it is kept out until the first is gone.
 type TCP struct {
-	addr        string
+	addr        address.Address
 	incarnation uint64
+	started     time.Time
 	security    security
-	listener    *net.TCPListener
-	log         reporter
+	listener    *net.TCPListener // nil if made by DialTCP
+	resolver    *net.Resolver
+	ticker      *time.Ticker
+
+	log          reporter
+	hasOwnLogger bool
 
 	handle    atomic.Pointer[func(from string, msg []byte)]
 	handleSet chan struct{}
+	onReset   atomic.Pointer[func(addr string)]
+	timeouts  atomic.Pointer[timeouts]
+	redials   atomic.Uint64 // calls of Redial so far
 
-	ctx        context.Context // ends on Close, under mu
+	// ctx is cancelled by Close, under mu. So a goroutine may be started under mu while ctx has not ended.
+	ctx        context.Context
 	cancel     context.CancelFunc
 	goroutines sync.WaitGroup
 
-	mu       sync.RWMutex
-	arrivals []*socket        // accepted and still in their handshake, oldest first
-	conns    map[*conn]bool   // every connection that is being read
-	routes   map[string]*conn // the one to send on, by canonical address
-	dials    map[string]*dial // by canonical address; none that has an open route
+	mu         sync.RWMutex
+	handshakes []*socket                   // accepted and not yet established, oldest first
+	conns      map[*conn]bool              // every connection that is being read
+	routes     map[address.Key]*conn       // the one to send on, by the address that its peer advertises
+	aliases    map[address.Key]address.Key // from an address that was dialled to the different one in routes that answered
+	dials      map[address.Key]*dial
+	failures   map[address.Key]failure
+	ownAddress ownAddressCheck
 }
 
-var _ Transport = (*TCP)(nil)
+var _ Connector = (*TCP)(nil)
 
 // ListenTCP listens on addr, such as "10.0.0.1:7000", "[::1]:7000" or ":7000". With port 0 the system picks one, and
 // [TCP.Addr] gives it.
 func ListenTCP(addr string, cfg TCPConfig) (*TCP, error) {
-	t, err := listenTCP(addr, cfg, time.Tick(tickInterval))
+	t, err := listenTCP(addr, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("transport: %w", err)
 	}
 	return t, nil
 }
 
-func listenTCP(addr string, cfg TCPConfig, ticks <-chan time.Time) (*TCP, error) {
+func listenTCP(addr string, cfg TCPConfig) (*TCP, error) {
 	listen, err := parseHostPort(addr)
 	if err != nil {
 		return nil, fmt.Errorf("listen address: %w", err)
@@ -65,7 +78,7 @@ func listenTCP(addr string, cfg TCPConfig, ticks <-chan time.Time) (*TCP, error)
 	if err != nil {
 		return nil, err
 	}
-	security, err := newSecurity(cfg)
+	security, err := newSecurity(cfg, true)
 	if err != nil {
 		return nil, err
 	}
@@ -83,40 +96,68 @@ func listenTCP(addr string, cfg TCPConfig, ticks <-chan time.Time) (*TCP, error)
 	if advertise.port == 0 {
 		advertise.port = listener.Addr().(*net.TCPAddr).Port
 	}
+	return startTCP(advertise.String(), listener, security, cfg.Logger), nil
+}
 
-	t := &TCP{
-		addr:        advertise.String(),
-		incarnation: rand.Uint64(),
-		security:    security,
-		listener:    listener,
-		handleSet:   make(chan struct{}),
-		conns:       make(map[*conn]bool),
-		routes:      make(map[string]*conn),
-		dials:       make(map[string]*dial),
+// DialTCP returns a transport that opens no port, for a client. It connects to an address when it first has a message
+// for it, and keeps the connection open, since peers can reach it in no other way. Its [TCP.Addr] is a unique name under
+// .invalid, which nobody dials.
+func DialTCP(cfg TCPConfig) (*TCP, error) {
+	if strings.TrimSpace(cfg.Advertise) != "" {
+		return nil, errors.New("transport: TCPConfig.Advertise is set, but DialTCP opens no port: leave it empty")
 	}
-	t.log = reporter{logger: logging.OrDefault(cfg.Logger).With(zap.String("addr", t.addr)), start: time.Now()}
+	security, err := newSecurity(cfg, false)
+	if err != nil {
+		return nil, fmt.Errorf("transport: %w", err)
+	}
+	return startTCP(fmt.Sprintf("client-%016x.invalid:1", rand.Uint64()), nil, security, cfg.Logger), nil
+}
+
+func startTCP(addr string, listener *net.TCPListener, security security, logger *zap.Logger) *TCP {
+	limits := timeoutsFor(0)
+	t := &TCP{
+		addr:         address.New(addr),
+		incarnation:  rand.Uint64(),
+		started:      time.Now(),
+		security:     security,
+		listener:     listener,
+		resolver:     net.DefaultResolver,
+		ticker:       time.NewTicker(limits.tick),
+		log:          reporter{start: time.Now()},
+		hasOwnLogger: logger != nil,
+		handleSet:    make(chan struct{}),
+		conns:        make(map[*conn]bool),
+		routes:       make(map[address.Key]*conn),
+		aliases:      make(map[address.Key]address.Key),
+		dials:        make(map[address.Key]*dial),
+		failures:     make(map[address.Key]failure),
+	}
+	t.timeouts.Store(limits)
+	t.log.setLogger(logging.OrDefault(logger).With(zap.String("addr", addr)))
 	t.ctx, t.cancel = context.WithCancel(context.Background())
-	t.goroutines.Go(t.accept)
-	t.goroutines.Go(func() { t.watch(ticks) })
-	return t, nil
+	t.goroutines.Go(t.monitor)
+	if listener != nil {
+		t.goroutines.Go(t.accept)
+	}
+	return t
 }
 
 // Addr returns the advertised address.
-func (t *TCP) Addr() string { return t.addr }
+func (t *TCP) Addr() string { return t.addr.String() }
 
 // Send tries to deliver msg to the member at the given host:port. It never blocks, and does not keep msg.
 func (t *TCP) Send(to string, msg []byte) {
-	if err := t.send(canonical(to), msg); err != nil {
+	if err := t.send(keyOf(to), msg); err != nil {
 		t.log.report("dropped a message", to, err)
 	}
 }
 
-func (t *TCP) send(to string, msg []byte) error {
+func (t *TCP) send(to address.Key, msg []byte) error {
 	if len(msg) > MaxMessage {
 		return refusal{fmt.Errorf("a message of %d bytes is over the limit of %d", len(msg), MaxMessage)}
 	}
 	t.mu.RLock()
-	c := t.routes[to]
+	c := t.routeTo(to)
 	t.mu.RUnlock()
 	if c != nil {
 		if err := c.send(msg); err == nil || errors.Is(err, errQueueFull) {
@@ -135,80 +176,111 @@ func (t *TCP) Receive(handle func(from string, msg []byte)) {
 	close(t.handleSet)
 }
 
+// SetOwner implements [Connector]. A node calls it when it joins.
+func (t *TCP) SetOwner(owner Owner) {
+	if owner.Logger != nil && !t.hasOwnLogger {
+		t.log.setLogger(owner.Logger)
+	}
+	t.onReset.Store(&owner.OnReset)
+	limits := timeoutsFor(owner.Lease)
+	if t.timeouts.Swap(limits).tick != limits.tick {
+		t.ticker.Reset(limits.tick)
+	}
+	t.startOwnAddressCheck() // a node with an outside store may wait for its address without ever sending
+}
+
+// Unreachable implements [Connector].
+func (t *TCP) Unreachable(addr string) error {
+	key, limits := keyOf(addr), t.timeouts.Load()
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	c, d := t.routeTo(key), t.dials[key]
+	switch {
+	case key == t.addr.Key() || t.ownAddress.conflict != nil:
+		return t.ownAddress.conflict
+	case c != nil && c.isSuspect(limits):
+		return silenceError(c.liveness.silence())
+	case c != nil:
+		return nil
+	case !isDialable(key):
+		return errNotDialable
+	case t.failures[key].err != nil:
+		return t.failures[key].err
+	case d != nil && d.step != "" && time.Since(d.stepBegan) >= limits.tick:
+		return fmt.Errorf("waited %v so far for %s", time.Since(d.stepBegan).Round(limits.tick/10), d.step)
+	}
+	return nil
+}
+
+// Redial implements [Connector].
+func (t *TCP) Redial(addr string) {
+	key := keyOf(addr)
+	t.redials.Add(1)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.aliases, key)
+	// If addr is the member's own, Send goes on finding its connection and would never dial.
+	if t.routes[key] != nil && isDialable(key) && t.ctx.Err() == nil {
+		_, _ = t.startDial(key) // if it cannot be dialled, the connection stays in use
+	}
+}
+
 // Close gives the messages already sent on open connections up to half a second to arrive, frees the port, and returns
 // when no handler runs. It is safe to repeat.
 func (t *TCP) Close() (err error) {
 	t.mu.Lock()
 	if t.ctx.Err() == nil {
 		t.cancel()
-		err = t.listener.Close()
+		if t.listener != nil {
+			err = t.listener.Close()
+		}
 		for c := range t.conns {
-			c.socket.finish()
+			c.socket.shutDown()
 		}
 	}
 	t.mu.Unlock()
 	t.goroutines.Wait()
+	t.log.flush()
 	return err
 }
 
-// hello introduces this member to one more peer, or refuses it.
-func (t *TCP) hello() hello {
-	h := hello{oldest: oldestVersion, newest: newestVersion, incarnation: t.incarnation, addr: t.addr}
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if len(t.conns) >= maxConnections {
-		h.refusal = fmt.Sprintf("%s is at the limit of %d connections", t.addr, maxConnections)
-	}
-	return h
-}
-
-// serve makes c the route to the given canonical addresses, and reads it until it ends.
-func (t *TCP) serve(c *conn, addrs ...string) {
-	err := net.ErrClosed
-	if t.attach(c, addrs) {
-		err = c.receive(t.deliver)
-	}
-	expected := c.socket.isClosed() || errors.Is(err, io.EOF)
-	aborted := context.Cause(c.socket.ctx)
-	c.socket.abort(err)
-	t.detach(c, addrs)
+// serve reads an attached connection until it ends, and then tells the log and the owner if that was not as planned.
+func (t *TCP) serve(c *conn) {
+	c.socket.abort(c.receive(func(c *conn, msg []byte) { t.deliver(c.peer.addr, msg, c.socket.ctx.Done()) }))
+	lost := t.detach(c)
 	c.socket.flushers.Wait()
-	if t.ctx.Err() == nil && (aborted != nil || !expected) {
-		t.log.report("lost a connection", c.peer.addr, context.Cause(c.socket.ctx))
+
+	switch cause := context.Cause(c.socket.ctx); {
+	case t.ctx.Err() != nil || c.socket.wasShutDown() || errors.Is(cause, errRestarted):
+	case isHangUp(cause):
+		if c.peer.knowsSignals() { // a peer of version 1 closes an idle connection in just this way
+			for _, addr := range lost {
+				t.notifyReset(addr)
+			}
+		}
+	case isRefusal(cause) || lost != nil && isDialable(c.peerKey):
+		t.log.report("lost a connection", c.peer.addr, cause)
 	}
 }
 
-func (t *TCP) deliver(c *conn, msg []byte) {
+// deliver hands msg to the handler. It waits until there is one, unless abandoned is closed first.
+func (t *TCP) deliver(from string, msg []byte, abandoned <-chan struct{}) {
 	if t.handle.Load() == nil {
 		select {
 		case <-t.handleSet:
 		case <-t.ctx.Done():
 			return
-		case <-c.socket.ctx.Done():
+		case <-abandoned:
 			return
 		}
 	}
 	if t.ctx.Err() == nil {
-		(*t.handle.Load())(c.peer.addr, msg)
+		(*t.handle.Load())(from, msg)
 	}
 }
 
-func (t *TCP) watch(ticks <-chan time.Time) {
-	for {
-		select {
-		case <-ticks:
-			t.tick()
-		case <-t.ctx.Done():
-			return
-		}
-	}
-}
-
-func (t *TCP) tick() {
-	t.mu.RLock()
-	conns := slices.Collect(maps.Keys(t.conns))
-	t.mu.RUnlock()
-	for _, c := range conns {
-		c.tick()
+func (t *TCP) notifyReset(addr string) {
+	if onReset := t.onReset.Load(); onReset != nil && *onReset != nil && t.ctx.Err() == nil {
+		(*onReset)(addr)
 	}
 }

@@ -5,13 +5,14 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/address"
 )
 
 func TestAnAliasArrivesUnderTheAdvertisedAddress(t *testing.T) {
@@ -50,26 +51,19 @@ func TestSimultaneousDialsLoseNothingAndSettleOnOneConnection(t *testing.T) {
 	}
 }
 
-func TestARestartedPeerTakesOverFromItsDeadConnection(t *testing.T) {
-	m := newMember(t, TCPConfig{})
-	const addr = "restarted.invalid:1"
-	rawPeer(t, m, addr)
-	restarted := newMember(t, TCPConfig{Advertise: addr})
-	restarted.reaches(t, m)
-	m.reaches(t, restarted)
-}
-
 func TestOnlyCrossedDialsKeepAnOlderConnection(t *testing.T) {
-	m := &TCP{addr: "a:1"}
-	old := &conn{socket: new(socket), dialled: true, peer: hello{addr: "b:1", incarnation: 1}}
-	require.False(t, m.supersedes(&conn{peer: old.peer}, old), "crossed")
-	require.True(t, m.supersedes(&conn{peer: hello{addr: "b:1", incarnation: 2}}, old), "restarted")
-	require.True(t, m.supersedes(&conn{peer: old.peer, since: old.since.Add(time.Minute)}, old), "dialled again")
+	m := newMember(t, TCPConfig{Advertise: "a.invalid:1"})
+	old := &conn{peerKey: "b:1", dialledAt: "b:1"}
+	require.False(t, m.supersedes(&conn{peerKey: "b:1"}, old), "crossed")
+	require.True(t, m.supersedes(&conn{peerKey: "b:1", established: old.established.Add(time.Minute)}, old), "later")
+	old.liveness.expectAnswer()
+	old.liveness.advance(time.Minute)
+	require.True(t, m.supersedes(&conn{peerKey: "b:1"}, old), "the old one is silent")
 }
 
 func TestAPeersConnectionTakesWhatWaitedForADial(t *testing.T) {
 	m := newMember(t, TCPConfig{})
-	late := newMember(t, TCPConfig{Advertise: "late.invalid:1"})
+	late := newMember(t, TCPConfig{Advertise: closedPort(t)})
 	m.Send(late.Addr(), []byte("waited"))
 	m.awaitLog(t, zap.WarnLevel, "cannot connect")
 	late.reaches(t, m)
@@ -93,33 +87,22 @@ func TestAPeerIsDialledAgainAfterItReturns(t *testing.T) {
 func TestWhatWaitsForADeadPeerIsBoundedAndThenForgotten(t *testing.T) {
 	t.Parallel()
 	m := newMember(t, TCPConfig{})
-	for range maxQueued/waitingOverhead + 1 {
-		m.Send("dead.invalid:1", nil)
+	dead := closedPort(t)
+	for range maxQueued/queuedOverhead + 1 {
+		m.Send(dead, nil)
 	}
 	require.Contains(t, m.logged(zap.WarnLevel), "limit of 4194304 bytes")
 	m.await(t, func() bool { return len(m.dials) == 0 })
 }
 
 func TestOneSlowDialCostsNoMessage(t *testing.T) {
-	d, began := new(dial), time.Now().Add(-2*maxWait)
-	require.NoError(t, d.add(nil))
-	d.sentAt[0] = began
-	m := &TCP{dials: map[string]*dial{"b:1": d}}
-	require.True(t, m.stillWanted(d, "b:1", began))
-	require.False(t, m.stillWanted(d, "b:1", time.Now()))
+	d, began := &dial{addr: "b:1"}, time.Now().Add(-2*maxMessageWait)
+	require.NoError(t, d.waiting.add(nil))
+	d.waiting.sentAt[0] = began
+	m := &TCP{dials: map[address.Key]*dial{d.addr: d}}
+	require.True(t, m.shouldRetry(d, began))
+	require.False(t, m.shouldRetry(d, time.Now()))
 	require.Empty(t, m.dials)
-}
-
-func TestASilentConnectionIsReplaced(t *testing.T) {
-	a, b := newMember(t, TCPConfig{}), newMember(t, TCPConfig{})
-	frozen := rawPeer(t, a, b.Addr())
-	a.Send(b.Addr(), []byte("lost"))
-	for range silentTicks {
-		a.tick()
-	}
-	a.reaches(t, b)
-	a.awaitLog(t, zap.WarnLevel, "has not answered for 2s")
-	awaitHangUp(t, frozen)
 }
 
 func TestAFrozenPeerIsNoticedWithoutHelp(t *testing.T) {
@@ -127,27 +110,28 @@ func TestAFrozenPeerIsNoticedWithoutHelp(t *testing.T) {
 	tcp, err := ListenTCP("127.0.0.1:0", TCPConfig{})
 	require.NoError(t, err)
 	defer tcp.Close()
-	frozen := rawPeer(t, &member{TCP: tcp}, "frozen.invalid:1")
+	frozen := rawPeer(t, (&member{TCP: tcp}).hurry(time.Second, time.Second), "frozen.invalid:1")
 	tcp.Send("frozen.invalid:1", []byte("hi"))
 	require.Equal(t, goldenMessage, string(awaitHangUp(t, frozen)))
 }
 
 func TestAStalledHandshakeEndsOnBothSides(t *testing.T) {
 	t.Parallel()
-	m := newMember(t, TCPConfig{})
+	m := newMember(t, TCPConfig{}).hurry(100*time.Millisecond, 200*time.Millisecond)
 	silent := rawDial(t, m.Addr())
 	m.Send(rawListen(t).Addr().String(), nil)
 	require.Empty(t, awaitHangUp(t, silent))
 	m.awaitLog(t, zap.WarnLevel, "cannot connect")
-	require.Contains(t, m.logged(zap.WarnLevel), "handshake is over the limit of 2s")
+	require.Contains(t, m.logged(zap.WarnLevel), "handshake is over the limit of 100ms")
 }
 
 func TestABusyPeerThatHasAnsweredGetsTimeToFinishItsHandshake(t *testing.T) {
 	t.Parallel()
-	m := newMember(t, TCPConfig{})
+	m := newMember(t, TCPConfig{}).hurry(10*time.Millisecond, patience)
 	busy := rawDial(t, m.Addr())
 	require.NoError(t, exchangeModes(busy, modePlain, true))
-	awaitHangUp(t, rawDial(t, m.Addr())) // a later, silent connection has run out of time
+	m.Send(rawListen(t).Addr().String(), nil)
+	m.awaitLog(t, zap.WarnLevel, "over the limit of 10ms") // a later handshake, with a silent peer, has run out of time
 	_, err := io.WriteString(busy, goldenHello+goldenMessage)
 	require.NoError(t, err)
 	require.Equal(t, "hi", m.next(t).msg)
@@ -158,10 +142,10 @@ func TestHeartbeatsKeepOneWayTrafficAlive(t *testing.T) {
 		a, b := newMember(t, cfg), newMember(t, cfg)
 		a.reaches(t, b)
 		c := a.route(b.Addr())
-		for range 2 * silentTicks {
+		for range 2 * replaceAfterTicks {
 			a.reaches(t, b)
 			b.tick()
-			a.await(t, func() bool { return c.pulse.unanswered.Load() == 0 })
+			a.await(t, func() bool { return c.liveness.unanswered.Load() == 0 })
 			a.tick()
 		}
 		require.Same(t, c, a.route(b.Addr()))
@@ -173,9 +157,7 @@ func TestAnIdleConnectionIsClosedQuietlyAndDialledAgain(t *testing.T) {
 	plainAndSecret(t, func(t *testing.T, cfg TCPConfig) {
 		a, b := newMember(t, cfg), newMember(t, cfg)
 		a.reaches(t, b)
-		for range idleTicks {
-			b.tick()
-		}
+		b.pass(idleTimeout)
 		a.await(t, func() bool { return len(a.conns)+len(a.routes) == 0 })
 		b.reaches(t, a)
 		require.Zero(t, a.logs.Len()+b.logs.Len())
@@ -189,7 +171,7 @@ func TestABacklogArrivesInOrderAndOverflowDropsWholeMessages(t *testing.T) {
 		a.next(t)
 		message := func(i int) []byte { return bytes.Repeat(fmt.Appendf(nil, "%07d", i), 5000) }
 		taken := 0
-		for a.send(b.Addr(), message(taken)) == nil {
+		for a.send(keyOf(b.Addr()), message(taken)) == nil {
 			taken++
 			require.Less(t, taken, 10_000, "the queue has no bound")
 		}
@@ -226,7 +208,7 @@ func TestCloseDoesNotWaitForAFrozenPeer(t *testing.T) {
 	}
 	c := m.route("frozen.invalid:1")
 	require.NoError(t, m.Close())
-	require.ErrorContains(t, context.Cause(c.socket.ctx), "read tcp", "the linger ended it, not the write timeout")
+	require.ErrorContains(t, context.Cause(c.socket.ctx), "read tcp", "the linger ended it")
 	awaitHangUp(t, frozen)
 }
 
@@ -259,7 +241,7 @@ func TestJunkAndSilentConnectionsKeepNoMemberOut(t *testing.T) {
 		require.Same(t, kept, old.route(m.Addr()))
 		m.mu.RLock()
 		defer m.mu.RUnlock()
-		require.LessOrEqual(t, len(m.arrivals), maxHandshakes)
+		require.LessOrEqual(t, len(m.handshakes), maxHandshakes)
 		require.Less(t, m.logs.Len(), 10)
 	})
 }
@@ -268,11 +250,11 @@ func TestSilentConnectionsDoNotCrowdOutAHandshakeUnderWay(t *testing.T) {
 	m := newMember(t, TCPConfig{})
 	slow := rawDial(t, m.Addr())
 	require.NoError(t, exchangeModes(slow, modePlain, true))
-	m.await(t, func() bool { return m.arrivals[0].greeted.Load() })
+	m.await(t, func() bool { return m.handshakes[0].speaksProtocol.Load() })
 	for range maxHandshakes {
 		rawDial(t, m.Addr())
 	}
-	m.awaitLog(t, zap.WarnLevel, "limit of 512 handshakes")
+	m.awaitLog(t, zap.WarnLevel, "limit of 2048 handshakes")
 	_, err := io.WriteString(slow, goldenHello+goldenMessage)
 	require.NoError(t, err)
 	require.Equal(t, "hi", m.next(t).msg)
@@ -304,9 +286,9 @@ func TestTheLimitOnUnreachableAddressesIsNamed(t *testing.T) {
 	m := newMember(t, TCPConfig{})
 	m.mu.Lock()
 	for i := range maxDials {
-		m.dials[net.JoinHostPort("dead.invalid", fmt.Sprint(i))] = new(dial)
+		m.dials[keyOf(fmt.Sprint("dead:", i))] = new(dial)
 	}
 	m.mu.Unlock()
-	m.Send("one-more.invalid:1", nil)
+	m.Send(closedPort(t), nil)
 	require.Contains(t, m.logged(zap.ErrorLevel), "limit of 4096 unreachable addresses")
 }

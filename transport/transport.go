@@ -7,13 +7,15 @@
 //		Secret:    secret,
 //	})
 //
+// [DialTCP] is for a client, which opens no port.
+//
 // [Network] connects members inside one process, and can cut the links between them. To use another medium, implement
-// [Transport].
+// [Transport], and optionally [Connector].
 //
 // Both transports compare addresses ignoring letter case and surrounding spaces.
 package transport
 
-import "strings"
+import "github.com/godmutex/go-dmutex/internal/address"
 
 // MaxMessage is the size in bytes of the largest message that a Transport must carry. Those of this package drop a
 // larger one.
@@ -38,5 +40,4 @@ type Transport interface {
 	Close() error
 }
 
-// canonical returns the one spelling under which addr is compared.
-func canonical(addr string) string { return strings.ToLower(strings.TrimSpace(addr)) }
+func keyOf(addr string) address.Key { return address.New(addr).Key() }
