@@ -12,7 +12,7 @@ var (
 	commonFaults = []fault{
 		(*trial).crashOne, (*trial).crashSeveral, (*trial).leave, (*trial).pauseOne, (*trial).expireOne,
 		(*trial).spoilWeather, (*trial).cutLink, (*trial).isolateOne, (*trial).partition, (*trial).ageTokens,
-		(*trial).blockOneSender,
+		(*trial).blockOneSender, (*trial).misdeliver, (*trial).starve,
 	}
 	storeFaults = []fault{(*trial).slowStore, (*trial).breakCalls, (*trial).loseStore}
 
@@ -92,6 +92,33 @@ func (t *trial) pauseOne() {
 	}
 }
 
+// starve makes one process, or all, wake late for everything.
+func (t *trial) starve() {
+	delay, end := t.leases(pick(t.rand, 0.02, 0.1, 0.2)), t.now+2*t.span()
+	for _, m := range pick(t.rand, t.machines, []*machine{t.victim()}) {
+		if p := m.process; p != nil && !p.paused {
+			p.stutter(delay, pick(t.rand, starvedTurn, delay/3), func() bool { return t.healed || t.now >= end })
+		}
+	}
+}
+
+// starvedTurn is how long a starved process runs between its waits. Go's scheduler has no priorities, so with G busy
+// goroutines for each processor, the library's goroutines get a turn once in about G × 10 ms.
+const starvedTurn = 100 * time.Microsecond
+
+// stutter has a process stop and run in turn, until over says so. Each stop is within a tenth of the given length.
+func (p *process) stutter(stopped, running time.Duration, over func() bool) {
+	if p.dead || over() {
+		return
+	}
+	w := p.world
+	p.pause()
+	w.after(stopped*9/10+w.upTo(stopped/5), func() {
+		p.wake()
+		w.after(running, func() { p.stutter(stopped, running, over) })
+	})
+}
+
 func (t *trial) suspendOne() {
 	if p, ok := t.running(); ok {
 		p.suspend()
@@ -119,10 +146,19 @@ func (t *trial) stepWallClock() {
 func (t *trial) spoilWeather() {
 	t.network.weather = weather{
 		loss: pick(t.rand, 0, 0.02, 0.1, 0.4), repeat: pick(t.rand, 0, 0.05, 0.3), delay: pick(t.rand, 0, 0.05, 0.3, 1),
-		maxDelay: pick(t.rand, t.Lease/100, t.Lease/10, t.Lease/2, 2*t.Lease),
+		misdelivery: pick(t.rand, 0, 0, 0.02, 0.2), maxDelay: pick(t.rand, t.Lease/100, t.Lease/10, t.Lease/2, 2*t.Lease),
 	}
 	t.logf("the weather is %+v", t.network.weather)
 	t.after(2*t.span(), func() { t.network.weather = weather{} })
+}
+
+// misdeliver has one machine get the packets that one or all of the others address to a victim.
+func (t *trial) misdeliver() {
+	to, instead := t.victim(), pick(t.rand, t.machines...)
+	span := pick(t.rand, t.upTo(20*t.latency), t.span())
+	for _, from := range pick(t.rand, t.machines, []*machine{pick(t.rand, t.machines...)}) {
+		t.network.divert(from, to, instead, span)
+	}
 }
 
 // cutAll cuts from one set of machines to another, as a rule in both directions, for a while.
@@ -132,7 +168,7 @@ func (t *trial) cutAll(from, to []*machine) {
 		t.network.cut(a, b)
 		t.after(span, func() {
 			t.logf("%s > %s is mended", a.addr, b.addr)
-			delete(t.network.cuts, [2]*machine{a, b})
+			delete(t.network.cuts, route{a, b})
 		})
 	}
 	for _, a := range from {

@@ -12,19 +12,25 @@ import (
 type network struct {
 	world *world
 	weather
-	cuts map[[2]*machine]bool // from, to
+	cuts    map[route]bool
+	detours map[route]*machine // who gets the packets of a route in place of their addressee
 
 	// intercept, if set, sees each packet as it is sent. It may change it, and drops it by returning false.
 	intercept func(*packet) bool
 
-	sent  [wire.Status + 1]int // by channel
-	spare []*packet
+	busyUntil map[route]time.Duration // when a route of limited bandwidth will have sent what it has been given
+
+	sent, bytesSent [wire.Status + 1]int // by channel
+	spare           []*packet
 }
+
+// A route is one direction between two machines.
+type route struct{ from, to *machine }
 
 // weather is the chance of each mishap for a packet.
 type weather struct {
-	loss, repeat, delay float64
-	maxDelay            time.Duration
+	loss, repeat, delay, misdelivery float64
+	maxDelay                         time.Duration
 }
 
 type packet struct {
@@ -46,14 +52,28 @@ func (n *network) send(from *machine, addr string, encoded []byte) {
 		return
 	}
 	p := n.newPacket(from, to, encoded)
+	n.maybeMisroute(p)
 	n.sent[p.channel()]++
-	if n.intercept != nil && !n.intercept(p) || n.cuts[[2]*machine{from, to}] || w.chance(n.loss) {
+	n.bytesSent[p.channel()] += len(encoded)
+	if n.intercept != nil && !n.intercept(p) || n.cuts[route{from, p.to}] || w.chance(n.loss) {
 		p.log("is lost")
 		return
 	}
 	n.launch(p)
 	if w.chance(n.repeat) {
-		n.launch(n.newPacket(from, to, p.bytes))
+		n.launch(n.newPacket(from, p.to, p.bytes))
+	}
+}
+
+// maybeMisroute may pick another machine for a packet. It spares a roll call that would return to its sender, who would
+// rightly conclude that its list of voters is wrong, and refuse to join.
+func (n *network) maybeMisroute(p *packet) {
+	to := n.detours[route{p.from, p.to}]
+	if to == nil && n.world.chance(n.misdelivery) {
+		to = pick(n.world.rand, n.world.machines...)
+	}
+	if to != nil && to != p.to && (to != p.from || p.channel() != wire.RollCall) {
+		p.to, to.getsStrays = to, true
 	}
 }
 
@@ -69,11 +89,22 @@ func (n *network) newPacket(from, to *machine, encoded []byte) *packet {
 
 func (n *network) launch(p *packet) {
 	w := n.world
-	delay := w.hop()
+	delay := w.hop() + n.queue(p)
 	if w.chance(n.delay) {
 		delay += w.upTo(n.maxDelay)
 	}
 	w.agenda.add(w.now+delay, p)
+}
+
+// queue returns how long a packet takes to leave its machine. As on a TCP connection, it waits behind all earlier ones
+// of its route, and none is dropped.
+func (n *network) queue(p *packet) time.Duration {
+	w, r := n.world, route{p.from, p.to}
+	if w.bandwidth == 0 {
+		return 0
+	}
+	n.busyUntil[r] = max(n.busyUntil[r], w.now) + time.Duration(len(p.bytes))*time.Second/time.Duration(w.bandwidth)
+	return n.busyUntil[r] - w.now
 }
 
 // happen delivers the packet to whichever process has its address by now. Then the buffer is used again, which exposes
@@ -103,12 +134,19 @@ func (p *packet) log(fate string) {
 // cut drops all packets in one direction.
 func (n *network) cut(from, to *machine) {
 	n.world.logf("%s > %s is cut", from.addr, to.addr)
-	n.cuts[[2]*machine{from, to}] = true
+	n.cuts[route{from, to}] = true
 }
 
 func (n *network) sever(a, b *machine) {
 	n.cut(a, b)
 	n.cut(b, a)
+}
+
+// divert hands the packets of one route to another machine for a while, as TCP does when the wrong process answers a dial.
+func (n *network) divert(from, to, instead *machine, span time.Duration) {
+	n.world.logf("%s > %s leads to %s for %v", from.addr, to.addr, instead.addr, span)
+	n.detours[route{from, to}] = instead
+	n.world.after(span, func() { delete(n.detours, route{from, to}) })
 }
 
 // isolate cuts a machine off from all the others, though not from an outside store.

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/godmutex/go-dmutex/election"
@@ -198,11 +199,15 @@ func (w *world) awaitRest(minHold time.Duration) {
 	}
 }
 
-// checkLogs checks that no member has found fault with what another sent it, or with its settings.
+// checkLogs checks that no member has found fault with what another sent it, or with its settings. Only the embedded
+// store may complain, and only where packets for another machine have arrived.
 func (w *world) checkLogs() {
 	for _, p := range w.processes {
-		if p.complaints != nil || p.member.Refusal() != nil {
-			w.failf("%s has logged %q, and its refusal is %v", p.addr, p.complaints, p.member.Refusal())
+		complaints := slices.DeleteFunc(slices.Clone(p.complaints), func(line string) bool {
+			return p.getsStrays && strings.Contains(line, "refused a message") && strings.Contains(line, "embedded store: ")
+		})
+		if len(complaints) > 0 || p.member.Refusal() != nil {
+			w.failf("%s has logged %q, and its refusal is %v", p.addr, complaints, p.member.Refusal())
 		}
 	}
 }

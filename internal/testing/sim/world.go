@@ -23,6 +23,7 @@ type setup struct {
 
 	latency    time.Duration // of a packet, and of each leg of a store call
 	jitter     time.Duration // added to that, at most
+	bandwidth  int           // bytes a second on each route; zero for no limit
 	flushDelay time.Duration // for how long lock messages may wait to share a packet
 	drift      bool          // clock rates differ
 }
@@ -50,6 +51,7 @@ type machine struct {
 	addr       string
 	wallOffset time.Duration
 	process    *process // the latest; nil before the first
+	getsStrays bool     // packets for another machine have been sent here
 }
 
 // A violation is the panic with which a run ends when a check fails.
@@ -57,7 +59,9 @@ type violation string
 
 func newWorld(s setup, seed uint64, trace io.Writer) *world {
 	w := &world{setup: s, rand: rand.New(rand.NewPCG(seed, 1)), trace: trace, byAddr: map[string]*machine{}}
-	w.network = network{world: w, cuts: map[[2]*machine]bool{}}
+	w.network = network{
+		world: w, cuts: map[route]bool{}, detours: map[route]*machine{}, busyUntil: map[route]time.Duration{},
+	}
 	w.store = outsideStore{world: w, outages: map[*machine]outage{}}
 	w.judge = judge{world: w, locks: map[string]*ledger{}, calmSince: never}
 	for range s.size {
@@ -156,6 +160,7 @@ func (w *world) heal() {
 	w.logf("all is healed")
 	w.network.weather = weather{}
 	clear(w.network.cuts)
+	clear(w.network.detours)
 	w.store.moods = moods{}
 	clear(w.store.outages)
 }
