@@ -71,16 +71,16 @@ func (m *Mutex) Hold() *Hold {
 
 func (m *Mutex) mustAcquire(shared bool) *Hold {
 	hold, err := m.node.acquire(context.Background(), m.name, engine.Options{Shared: shared})
+	if err == nil {
+		return hold
+	}
 	if errors.Is(err, ErrClosed) {
 		// Returning would let the caller in without the lock, and a panic would break an orderly shutdown.
 		m.node.driver.Logger().Error("Lock on a closed node blocks for ever; LockContext returns ErrClosed instead",
 			zap.String("lock", m.name))
 		select {}
 	}
-	if err != nil {
-		panic(err)
-	}
-	return hold
+	panic(err)
 }
 
 func (m *Mutex) try(shared bool) *Hold {

@@ -30,7 +30,7 @@ func takeSpare[T any](spares *[]T) (spare T) {
 // Acquire takes a lock, whose name and options the caller has checked. A context that has ended gets no hold.
 func (d *Driver) Acquire(ctx context.Context, name string, options engine.Options) (*Hold, error) {
 	for {
-		switch hold, why, err := d.request(ctx, name, options); {
+		switch hold, why, err := d.request(ctx, name, &options); {
 		case why != nil && err != nil:
 			return nil, fmt.Errorf("%w: %w", err, d.noQuorum(why))
 		case why != nil:
@@ -43,7 +43,7 @@ func (d *Driver) Acquire(ctx context.Context, name string, options engine.Option
 
 // request makes one request. If that fails while the member has no lease, it returns the obstacle, and also ctx's error
 // if ctx has ended. It returns nothing at all if the hold was lost before the caller could have it.
-func (d *Driver) request(ctx context.Context, name string, options engine.Options) (*Hold, *obstacle, error) {
+func (d *Driver) request(ctx context.Context, name string, options *engine.Options) (*Hold, *obstacle, error) {
 	ended := ctx.Err() // ctx may be the user's own, so it is never called under the mutex
 	now := d.beginEvent()
 	defer d.endEvent()
@@ -51,11 +51,12 @@ func (d *Driver) request(ctx context.Context, name string, options engine.Option
 	if h == nil {
 		h = new(Hold)
 	}
-	h.holdState = holdState{driver: d, request: engine.Request{Owner: h}}
+	h.holdState = holdState{}
+	h.driver, h.request.Owner = d, h
 
 	if ended == nil {
 		d.pacer.NoteRequest(now.Mono)
-		d.member.Acquire(now, &h.request, name, options)
+		d.member.Acquire(now, &h.request, name, *options)
 		if h.request.State() == engine.Waiting {
 			now, ended = d.wait(ctx, h)
 		}

@@ -47,15 +47,22 @@ func (d *Driver) finishEvent() (sent bool) {
 	if d.lease != nil && !d.lease.extend(d.member.TrustedUntil()) {
 		d.lapse()
 	}
-	for batches := 0; ; {
-		d.pacer.Collect(d.now.Mono)
-		d.setTimer()
+	d.pacer.Collect(d.now.Mono)
+	d.setTimer()
+	if d.outbox.Ready() {
+		sent = d.send()
+	}
+	if len(d.watches) > 0 {
+		d.fireWatches()
+	}
+	return sent
+}
+
+// send passes every ready batch to a sender, and reports whether this goroutine was one.
+func (d *Driver) send() (sent bool) {
+	for batches := 0; d.outbox.Ready(); batches++ {
 		batch := d.outbox.Take()
-		if batch == nil {
-			d.fireWatches()
-			return batches > 0
-		}
-		if !d.config.SendNeverBlocks || batches == maxBatchesPerEvent {
+		if !d.config.SendNeverBlocks || batches >= maxBatchesPerEvent {
 			go d.keepSending(batch)
 			continue
 		}
@@ -63,8 +70,11 @@ func (d *Driver) finishEvent() (sent bool) {
 		batch.Each(d.config.Transport.Send)
 		d.mu.lockUrgently()
 		d.outbox.Done(batch)
-		batches++
+		d.pacer.Collect(d.now.Mono)
+		d.setTimer()
+		sent = true
 	}
+	return sent
 }
 
 // keepSending sends a batch, and then whatever has come for its lane meanwhile.
@@ -124,9 +134,6 @@ type watch struct {
 }
 
 func (d *Driver) fireWatches() {
-	if len(d.watches) == 0 {
-		return
-	}
 	d.watches = slices.DeleteFunc(d.watches, func(w *watch) bool {
 		met := w.condition()
 		if met {

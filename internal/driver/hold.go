@@ -102,8 +102,12 @@ func (h *Hold) release(reuse bool) error {
 
 	d := h.driver
 	now := d.beginEvent()
-	outcome := h.decideAtRelease()
-	if outcome == lost {
+	// A hold that is to be reused has no other checks to agree with, which spares a cached Unlock the compare-and-swap.
+	wasLost := h.lease.over()
+	if !reuse {
+		wasLost = h.decideAtRelease() == lost
+	}
+	if wasLost {
 		h.reportLoss() // the engine may not have come to it yet
 	}
 	d.member.Release(now, &h.request)
@@ -115,7 +119,7 @@ func (h *Hold) release(reuse bool) error {
 	if !reuse {
 		h.maybeEndContext() // one that was made meanwhile
 	}
-	if outcome == lost {
+	if wasLost {
 		return ErrLost
 	}
 	return nil

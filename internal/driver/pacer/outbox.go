@@ -45,9 +45,10 @@ type Outbox struct {
 	lanePerPeer bool
 	laneLimit   int // in bytes
 
-	lanes [classes]map[string]*lane // those that have packets or a sender, by peer or under ""
-	ready [classes][]*lane          // those that have packets and no sender, oldest first
-	spare []*lane
+	lanes      [classes]map[string]*lane // those that have packets or a sender, by peer or under ""
+	ready      [classes][]*lane          // those that have packets and no sender, oldest first
+	readyCount int
+	spare      []*lane
 }
 
 type lane struct {
@@ -94,11 +95,19 @@ func (o *Outbox) Add(to string, channel wire.Channel, packet []byte) {
 		return
 	}
 	if len(l.waiting.envelopes) == 0 && !l.taken {
-		o.ready[l.class] = append(o.ready[l.class], l)
+		o.markReady(l)
 	}
 	l.waiting.bytes = append(l.waiting.bytes, packet...)
 	l.waiting.envelopes = append(l.waiting.envelopes, envelope{to: to, end: len(l.waiting.bytes)})
 }
+
+func (o *Outbox) markReady(l *lane) {
+	o.ready[l.class] = append(o.ready[l.class], l)
+	o.readyCount++
+}
+
+// Ready reports whether Take would return a batch.
+func (o *Outbox) Ready() bool { return o.readyCount > 0 }
 
 // laneFor returns nil if there are too many lanes.
 func (o *Outbox) laneFor(peer string, c class) *lane {
@@ -126,6 +135,7 @@ func (o *Outbox) Take() *Batch {
 		if ready := o.ready[c]; len(ready) > 0 {
 			l := ready[0]
 			o.ready[c] = slices.Delete(ready, 0, 1)
+			o.readyCount--
 			l.taken, l.batch.packets, l.waiting = true, l.waiting, l.batch.packets
 			return &l.batch
 		}
@@ -141,7 +151,7 @@ func (o *Outbox) Done(b *Batch) {
 		b.packets = packets{}
 	}
 	if len(l.waiting.envelopes) > 0 {
-		o.ready[l.class] = append(o.ready[l.class], l)
+		o.markReady(l)
 		return
 	}
 	delete(o.lanes[l.class], l.peer)
