@@ -57,6 +57,9 @@ func CloseUnused(ctx context.Context, t transport.Transport) {
 
 // listen gives the transport its handlers. No event may come before that, because it might send.
 func (d *Driver) listen() {
+	if connector, ok := d.config.Transport.(transport.Connector); ok {
+		connector.SetOwner(transport.Owner{Logger: d.logger, Lease: d.durations.Duration(), OnReset: d.reset})
+	}
 	d.config.Transport.Receive(d.receive)
 	close(d.listening)
 }
@@ -84,5 +87,8 @@ func (d *Driver) reset(addr string) {
 // unreachable returns why the transport cannot reach addr, or nil if it can or does not say. For the member's own
 // address, an error means that another process answers there. The caller must not have the mutex.
 func (d *Driver) unreachable(addr string) error {
+	if connector, ok := d.config.Transport.(transport.Connector); ok {
+		return connector.Unreachable(addr)
+	}
 	return nil
 }
