@@ -14,25 +14,21 @@ import (
 const maxBatchesPerEvent = 4
 
 // beginEvent takes the mutex for lock work, in turn with all other lock work, and returns the time of the event.
-func (d *Driver) beginEvent() member.Time {
-	d.mu.lock()
-	return d.readClock()
-}
+func (d *Driver) beginEvent() member.Time { return d.begin(false) }
 
 // beginUrgentEvent takes the mutex ahead of lock work. It is for what the lease may depend on, and only a few
 // goroutines may be in it at once.
-func (d *Driver) beginUrgentEvent() member.Time {
-	d.mu.lockUrgently()
-	return d.readClock()
-}
+func (d *Driver) beginUrgentEvent() member.Time { return d.begin(true) }
 
-// readClock runs under the mutex, so that no wait for the mutex makes a lease look longer.
-func (d *Driver) readClock() member.Time {
-	d.now = d.clock.now()
-	if d.lease != nil && !d.lease.validAt(d.now) {
+// begin reads the clock last, so that no wait for the mutex makes a lease look longer.
+func (d *Driver) begin(urgent bool) member.Time {
+	d.mu.lock(urgent)
+	now := d.clock.now()
+	d.now = now
+	if d.lease != nil && !covers(d.lease.until.Load(), now) {
 		d.lapse()
 	}
-	return d.now
+	return now
 }
 
 // endEvent sees to what the event has left to do, and gives up the mutex.
@@ -48,7 +44,9 @@ func (d *Driver) finishEvent() (sent bool) {
 		d.lapse()
 	}
 	d.pacer.Collect(d.now.Mono)
-	d.setTimer()
+	if d.pacer.NextTimer(d.now.Mono) {
+		d.setTimer()
+	}
 	if d.outbox.Ready() {
 		sent = d.send()
 	}
@@ -68,10 +66,12 @@ func (d *Driver) send() (sent bool) {
 		}
 		d.mu.unlock()
 		batch.Each(d.config.Transport.Send)
-		d.mu.lockUrgently()
+		d.mu.lock(true)
 		d.outbox.Done(batch)
 		d.pacer.Collect(d.now.Mono)
-		d.setTimer()
+		if d.pacer.NextTimer(d.now.Mono) {
+			d.setTimer()
+		}
 		sent = true
 	}
 	return sent
@@ -81,7 +81,7 @@ func (d *Driver) send() (sent bool) {
 func (d *Driver) keepSending(batch *pacer.Batch) {
 	for batch != nil {
 		batch.Each(d.config.Transport.Send)
-		d.mu.lockUrgently()
+		d.mu.lock(true)
 		d.outbox.Done(batch)
 		batch = d.outbox.Take()
 		d.fireWatches()
@@ -90,9 +90,6 @@ func (d *Driver) keepSending(batch *pacer.Batch) {
 }
 
 func (d *Driver) setTimer() {
-	if !d.pacer.NextTimer(d.now.Mono) {
-		return
-	}
 	switch at := d.pacer.TimerAt(); {
 	case d.timer == nil:
 		d.timer = time.AfterFunc(at-d.now.Mono, d.tick)

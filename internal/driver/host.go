@@ -26,7 +26,10 @@ func (h *memberHost) Call(call storecall.Call) { go (*Driver)(h).callStore(call)
 func (h *memberHost) Answered(r *engine.Request) {
 	hold := r.Owner.(*Hold)
 	if r.State() == engine.Held {
-		hold.lease = (*Driver)(h).currentLease()
+		if h.lease == nil {
+			(*Driver)(h).beginLease()
+		}
+		hold.lease = h.lease
 	}
 	if hold.wake != nil {
 		h.pacer.ExpectCaller()
@@ -52,15 +55,12 @@ func (h *memberHost) Lost(r *engine.Request, _ error) {
 	}
 }
 
-// currentLease returns the lease of a hold that is granted now.
-func (d *Driver) currentLease() *lease {
-	if d.lease == nil {
-		d.lease = newLease(d.clock, d.durations, d.member.TrustedUntil())
-		if d.closing {
-			d.lease.interrupt(byShutdown)
-		}
+// beginLease sets d.lease at the first grant to an incarnation.
+func (d *Driver) beginLease() {
+	d.lease = newLease(d.clock, d.durations, d.member.TrustedUntil())
+	if d.closing {
+		d.lease.interrupt(byShutdown)
 	}
-	return d.lease
 }
 
 // lapse makes the member agree that d.lease is over. As a rule its own clock says so too, and it knows the cause better.

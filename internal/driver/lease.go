@@ -54,7 +54,7 @@ func (l *lease) valid() bool { return l.validAt(l.clock.now()) }
 func (l *lease) validAt(now member.Time) bool {
 	for {
 		until := l.until.Load()
-		if until != nil && now.Mono < until.Mono && now.Wall < until.Wall {
+		if covers(until, now) {
 			return true
 		}
 		if l.until.CompareAndSwap(until, nil) {
@@ -62,6 +62,11 @@ func (l *lease) validAt(now member.Time) bool {
 			return false
 		}
 	}
+}
+
+// covers reports whether a lease that lasts until the given time is valid at now.
+func covers(until *member.Time, now member.Time) bool {
+	return until != nil && now.Mono < until.Mono && now.Wall < until.Wall
 }
 
 // over reports whether somebody has ended the lease. It reads no clock.

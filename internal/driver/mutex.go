@@ -21,21 +21,14 @@ type priorityMutex struct {
 	longestHold time.Duration
 }
 
-func (m *priorityMutex) lock() {
-	if !m.mu.TryLock() {
+func (m *priorityMutex) lock(urgent bool) {
+	if urgent {
+		m.mu.Lock()
+	} else if !m.mu.TryLock() {
 		m.ordinary.Lock()
 		m.mu.Lock()
 		m.ordinary.Unlock()
 	}
-	m.noteLocked()
-}
-
-func (m *priorityMutex) lockUrgently() {
-	m.mu.Lock()
-	m.noteLocked()
-}
-
-func (m *priorityMutex) noteLocked() {
 	if m.measuring {
 		m.lockedAt = time.Now()
 	}
