@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -10,51 +11,48 @@ import (
 	"time"
 )
 
-const (
-	maxConnections = 16
-
-	// patience is how long a call waits for the pinned connection before it asks the pool as well.
-	patience = 50 * time.Millisecond
-
-	// grace is how long a statement may run on when its caller has gone. Cancelling one costs its connection, and a
-	// busy pool may not give another.
-	grace = 250 * time.Millisecond
-)
+// borrowDelay is how long a call waits for the pinned connection before it asks the pool as well.
+const borrowDelay = 50 * time.Millisecond
 
 var errClosed = errors.New("the store is closed")
 
 // connections lends out connections of a pool, and keeps one back between calls.
 type connections struct {
 	db     *sql.DB
-	pinned chan *sql.Conn // holds the idle one
-	taken  chan struct{}  // an item for each that is out of the pool or asked of it, the idle one included
+	pinned chan *sql.Conn // holds the connection that is kept back, while no call uses it
+	slots  slots
 
 	mu     sync.Mutex
-	closed bool // and then pinned stays empty
+	closed bool // once it is set, pinned stays empty
 }
 
 func newConnections(db *sql.DB) *connections {
-	return &connections{db: db, pinned: make(chan *sql.Conn, 1), taken: make(chan struct{}, maxConnections)}
+	return &connections{db: db, pinned: make(chan *sql.Conn, 1)}
 }
 
 // use runs f on a connection. It returns when ctx ends even if the driver does not, so after an error f may still run.
-func (c *connections) use(ctx context.Context, f func(context.Context, *sql.Conn) error) error {
+// The context of f ends grace later than ctx.
+func (c *connections) use(ctx context.Context, grace time.Duration, f func(context.Context, *sql.Conn) error) error {
 	conn, err := c.acquire(ctx)
 	if err != nil {
 		return err
 	}
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	finish := c.slots.track(ctx)
 	done := make(chan error, 1)
 	go func() {
 		defer cancel()
-		err := f(lingering, conn)
-		for isSerializationFailure(err) && ctx.Err() == nil {
-			err = f(lingering, conn)
-		}
+		// A cancelled commit reports success, and lib/pq has closed its connection all the same.
+		err := cmp.Or(f(lingering, conn), lingering.Err())
 		if err == nil {
-			c.release(conn)
+			c.slots.noteSuccess()
+			c.release(conn, finish())
 		} else {
-			c.discard(conn)
+			// Close it for good. It may be inside a transaction, or lead to a server that is no longer the primary.
+			_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+			if finish() {
+				c.slots.free()
+			}
 		}
 		done <- err
 	}()
@@ -62,19 +60,13 @@ func (c *connections) use(ctx context.Context, f func(context.Context, *sql.Conn
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		time.AfterFunc(grace, cancel)
-		return fmt.Errorf("no answer from the server: %w", ctx.Err())
+		timer := time.AfterFunc(grace, cancel)
+		context.AfterFunc(lingering, func() { timer.Stop() })
+		return fmt.Errorf("no answer from the server, or from its synchronous standby: %w", ctx.Err())
 	}
 }
 
-// isSerializationFailure recognizes a statement that was rolled back for meeting another, as happens where the default
-// isolation level is above read committed.
-func isSerializationFailure(err error) bool {
-	var coded interface{ SQLState() string }
-	return errors.As(err, &coded) && coded.SQLState() == "40001"
-}
-
-// acquire takes the first connection to come free, and sends for another if that takes long.
+// acquire takes the first connection to come free, and asks the pool for another if that takes long.
 func (c *connections) acquire(ctx context.Context) (*sql.Conn, error) {
 	c.mu.Lock()
 	closed := c.closed
@@ -88,28 +80,28 @@ func (c *connections) acquire(ctx context.Context) (*sql.Conn, error) {
 
 	borrowing, cancel := context.WithCancel(ctx)
 	defer cancel()
-	wait := patience
-	if len(c.taken) == 0 {
-		wait = 0 // there is none to wait for
+	wait := borrowDelay
+	if c.slots.allFree() {
+		wait = 0 // there is no connection to wait for
 	}
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
-	var room chan<- struct{} // c.taken, while this call wants to borrow
 	borrowed := make(chan error, 1)
 	for {
 		select {
 		case conn := <-c.pinned:
 			return conn, nil
 		case <-timer.C:
-			room = c.taken
-		case room <- struct{}{}:
-			room = nil
-			go func() { borrowed <- c.borrow(borrowing) }()
+			if c.slots.take() {
+				go func() { borrowed <- c.borrow(borrowing) }()
+			} else {
+				timer.Reset(borrowDelay)
+			}
 		case err := <-borrowed:
 			if err != nil {
 				return nil, withDeadline(ctx, err)
 			}
-			timer.Reset(patience) // a call that had waited longer may have got it
+			timer.Reset(borrowDelay) // a call that has waited longer may get the new connection
 		case <-ctx.Done():
 			return nil, fmt.Errorf("no connection: the server is unreachable or the pool is exhausted: %w", ctx.Err())
 		}
@@ -125,25 +117,30 @@ func withDeadline(ctx context.Context, err error) error {
 	return err
 }
 
-// borrow takes a connection from the pool, for whichever call has waited longest. The caller has added to c.taken.
+// borrow takes a connection from the pool, for whichever call has waited longest. The caller has taken a slot.
 func (c *connections) borrow(ctx context.Context) error {
+	finish := c.slots.track(ctx)
 	conn, err := c.db.Conn(ctx)
+	hasSlot := finish()
 	if err != nil {
-		<-c.taken
+		if hasSlot {
+			c.slots.free()
+		}
 		return err
 	}
-	if !c.release(conn) {
+	if !c.release(conn, hasSlot) {
 		return errClosed
 	}
 	return nil
 }
 
-// release hands conn to a waiting call, or pins it, or returns it to the pool. It reports whether c is still open.
-func (c *connections) release(conn *sql.Conn) (open bool) {
+// release hands conn to a waiting call, or pins it, or returns it to the pool, as it always does with a connection that
+// has lost its slot. It reports whether c is still open.
+func (c *connections) release(conn *sql.Conn, hasSlot bool) (open bool) {
 	c.mu.Lock()
 	open = !c.closed
 	kept := false
-	if open {
+	if open && hasSlot {
 		select {
 		case c.pinned <- conn:
 			kept = true
@@ -153,15 +150,11 @@ func (c *connections) release(conn *sql.Conn) (open bool) {
 	c.mu.Unlock()
 	if !kept {
 		_ = conn.Close() // fails only if it is closed already
-		<-c.taken
+		if hasSlot {
+			c.slots.free()
+		}
 	}
 	return open
-}
-
-// discard closes a connection for good. One that works may still lead to a server that is no longer the primary.
-func (c *connections) discard(conn *sql.Conn) {
-	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
-	<-c.taken
 }
 
 func (c *connections) close() error {
@@ -170,7 +163,7 @@ func (c *connections) close() error {
 	c.closed = true
 	select {
 	case conn := <-c.pinned:
-		<-c.taken
+		c.slots.free()
 		return conn.Close()
 	default:
 		return nil

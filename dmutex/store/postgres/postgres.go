@@ -1,26 +1,42 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
+)
+
+// These say how long a statement may run on after its caller has given up, before it is cancelled.
+const (
+	// Cancelling a statement costs its connection, and a busy pool may not give another.
+	readGrace = 250 * time.Millisecond
+
+	// Cancelling a commit that waits for a standby makes its row visible without a copy. Our listings guard against
+	// that, but those of earlier releases do not, so a write is cancelled only once the usual leases have run out.
+	// It must be cancelled in the end, or a connection to a server that has vanished would stay in the pool.
+	commitGrace = 30 * time.Second
 )
 
 // Config says where the records are. The zero value works. Names are taken as they are, letter case included, and need
 // no quotes.
 type Config struct {
-	Table  string // "dmutex_records" by default
-	Schema string // by default, the connection's search path decides
+	// Table is "dmutex_records" by default.
+	Table string
+
+	// Schema is by default left to the connection's search path. Set it if members connect as different roles: [New]
+	// fails when the search path could lead two roles to different tables.
+	Schema string
 }
 
 // A Store is a [store.Store] in PostgreSQL. Any number of nodes and groups may share one.
 type Store struct {
 	connections *connections
-	statements  statements
+	table       table
 }
 
 var _ store.Store = (*Store)(nil)
@@ -33,39 +49,20 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("postgres: the database is nil: pass the result of sql.Open")
 	}
-	table, err := cfg.quotedTable()
+	cfg, err := cfg.normalized()
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{connections: newConnections(db), statements: statementsOn(table)}
-	if err := s.connections.use(ctx, s.prepare); err != nil {
+	s, settings := &Store{connections: newConnections(db)}, transactionSettings(ctx)
+	err = s.connections.use(ctx, readGrace, func(ctx context.Context, conn *sql.Conn) (err error) {
+		s.table, err = setUp(ctx, conn, cfg, settings)
+		return err
+	})
+	if err != nil {
 		_ = s.Close() // err says more
-		return nil, fmt.Errorf("postgres: prepare table %s: %w", table, err)
+		return nil, fmt.Errorf("postgres: prepare table %s: %w", cfg.table(), err)
 	}
 	return s, nil
-}
-
-func (s *Store) prepare(ctx context.Context, conn *sql.Conn) error {
-	exists := func() (found bool) {
-		return conn.QueryRowContext(ctx, tableExists, s.statements.table).Scan(&found) == nil && found
-	}
-	// Of several processes that create the table at once, all but one fail, even with IF NOT EXISTS.
-	if !exists() {
-		if _, err := conn.ExecContext(ctx, s.statements.createTable); err != nil && !exists() {
-			return err
-		}
-	}
-	if _, err := s.list(ctx, conn, ""); err != nil {
-		return err
-	}
-	// EXPLAIN checks columns and permissions, and writes nothing.
-	for _, w := range []write{{old: 0, value: []byte{}}, {old: 1, value: []byte{}}, {old: 1, value: nil}} {
-		statement, args := s.statements.forWrite(w)
-		if _, err := conn.ExecContext(ctx, "EXPLAIN "+statement, args...); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Close gives the store's connection back to the pool, and later calls fail. Close the nodes that use the store first.
@@ -75,54 +72,69 @@ func (s *Store) Close() error { return s.connections.close() }
 // List implements [store.Store].
 func (s *Store) List(ctx context.Context, group string) ([]store.Record, error) {
 	var records []store.Record
-	err := s.connections.use(ctx, func(ctx context.Context, conn *sql.Conn) (err error) {
-		records, err = s.list(ctx, conn, group)
-		return err
+	settings := transactionSettings(ctx)
+	err := s.connections.use(ctx, readGrace, func(ctx context.Context, conn *sql.Conn) error {
+		tx, err := begin(ctx, conn, settings)
+		if err != nil {
+			return err
+		}
+		if records, err = readGroup(ctx, tx, s.table, group); err != nil {
+			return err
+		}
+		return tx.exec(ctx, s.table.awaitStandby()+"COMMIT")
 	})
 	if err != nil {
-		return nil, fmt.Errorf("postgres: list group %q in %s: %w", group, s.statements.table, err)
+		return nil, fmt.Errorf("postgres: list group %q in %s: %w", group, s.table, err)
 	}
 	return records, nil
 }
 
-func (s *Store) list(ctx context.Context, conn *sql.Conn, group string) ([]store.Record, error) {
-	rows, err := conn.QueryContext(ctx, s.statements.list, []byte(group))
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var records []store.Record
-	for rows.Next() {
+func readGroup(ctx context.Context, tx transaction, t table, group string) (records []store.Record, err error) {
+	err = tx.query(ctx, t.list(), []byte(group), func(rows *sql.Rows) error {
 		var record store.Record
 		if err := rows.Scan(&record.Key, &record.Version, &record.Value); err != nil {
-			return nil, err
+			return err
 		}
 		if record.Version == 0 {
-			return nil, errStandby
+			return errStandby
 		}
 		records = append(records, record)
-	}
-	return records, rows.Err()
+		return nil
+	})
+	return records, err
 }
 
 // Swap implements [store.Store].
 func (s *Store) Swap(ctx context.Context, group, key string, old int64, value []byte) (int64, error) {
-	// The statement may outlive this call, and with it the caller's claim on value.
-	statement, args := s.statements.forWrite(write{group, key, old, bytes.Clone(value)})
-	var version int64
-	var conflict bool
-	err := s.connections.use(ctx, func(ctx context.Context, conn *sql.Conn) error {
-		err := conn.QueryRowContext(ctx, statement, args...).Scan(&version, new(sql.NullString))
-		if conflict = errors.Is(err, sql.ErrNoRows); conflict {
-			return nil
+	w := write{group: group, key: key, old: old, next: nextVersion(old, value), value: value}
+	// One message is one transaction, so a client that stops half-way leaves no row locked.
+	statements := transactionSettings(ctx) + s.table.swap(w)
+	var written int64
+	err := s.connections.use(ctx, commitGrace, func(ctx context.Context, conn *sql.Conn) error {
+		result, err := conn.ExecContext(ctx, statements)
+		if err == nil {
+			written, err = result.RowsAffected() // by the last statement
 		}
 		return err
 	})
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf("postgres: write %q of group %q in %s: %w", key, group, s.statements.table, err)
-	case conflict:
+		return 0, fmt.Errorf("postgres: write %q of group %q in %s: %w", key, group, s.table, err)
+	case written == 0:
 		return 0, store.ErrConflict
 	}
-	return version, nil
+	return w.next, nil
+}
+
+// nextVersion chooses the version that a write gives its record, since an Exec cannot return one. A new record starts
+// at random, so that a row which is deleted and created again does not repeat a version. The range lies above the
+// transaction IDs that earlier releases use as versions, and leaves room to count up.
+func nextVersion(old int64, value []byte) int64 {
+	switch {
+	case value == nil:
+		return 0
+	case old == 0:
+		return 1<<61 + rand.Int64N(1<<61)
+	}
+	return old + 1
 }

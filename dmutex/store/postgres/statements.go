@@ -1,76 +1,78 @@
 package postgres
 
 import (
-	"cmp"
+	"context"
+	"crypto/rand"
 	"fmt"
-	"strings"
-	"unicode/utf8"
+	"time"
 )
 
-// maxName is the length in bytes at which PostgreSQL silently cuts a name, so that two could become one.
-const maxName = 63
+// The SQL in this file must work through a pooler that gives each transaction another session, with any driver's
+// defaults. Outside a transaction block that leaves one safe form: Exec without arguments, which drivers send as a
+// single message. With arguments, lib/pq parses and runs a statement in two steps, between which the session may
+// change, and pgx prepares it under a name that the next session does not know.
 
-func (c Config) quotedTable() (string, error) {
-	table, err := quote("Table", cmp.Or(strings.TrimSpace(c.Table), "dmutex_records"))
-	schema := strings.TrimSpace(c.Schema)
-	if err != nil || schema == "" {
-		return table, err
+// transactionSettings starts every transaction, so that none depends on the defaults of the role or the server.
+//
+// The time limits free what a client that has gone would otherwise keep. Neither can interrupt a commit.
+func transactionSettings(ctx context.Context) string {
+	limit := commitGrace
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, max(time.Until(deadline), 0)+readGrace)
 	}
-	schema, err = quote("Schema", schema)
-	return schema + "." + table, err
+	return fmt.Sprintf(`SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;
+		SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d;`,
+		limit.Milliseconds(), commitGrace.Milliseconds())
 }
 
-func quote(field, name string) (string, error) {
-	if len(name) > maxName || strings.ContainsRune(name, 0) || !utf8.ValidString(name) {
-		return "", fmt.Errorf("postgres: Config.%s is %q: use at most %d bytes of UTF-8, without NUL", field, name, maxName)
-	}
-	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`, nil
+// byteaLiteral has only hexadecimal digits between its quotes, whatever the data and the server's settings.
+func byteaLiteral[T string | []byte](data T) string {
+	return fmt.Sprintf("decode('%x', 'hex')", data)
 }
 
-const tableExists = `SELECT to_regclass($1) IS NOT NULL`
+// A table is a quoted name, and its methods return SQL. Groups and keys are bytea, as text cannot hold every Go string.
+type table string
 
-// durably is the second result of every write. The setting lasts until the commit, and leaves a stronger one alone.
-const durably = `CASE current_setting('synchronous_commit')
-	WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
-
-// statements holds the SQL for one table. Groups and keys are bytea, as text cannot hold every Go string.
-type statements struct {
-	table                  string // quoted
-	createTable, list      string
-	insert, update, delete string // each returns one row if it wrote, and none on a conflict
+func (t table) create() string {
+	return `CREATE TABLE IF NOT EXISTS ` + string(t) + ` (
+		group_name bytea, key bytea, version bigint NOT NULL, value bytea NOT NULL, PRIMARY KEY (group_name, key))`
 }
 
-func statementsOn(table string) statements {
-	return statements{
-		table: table,
-		createTable: `CREATE TABLE IF NOT EXISTS ` + table + ` (
-			group_name bytea, key bytea, version bigint NOT NULL, value bytea NOT NULL, PRIMARY KEY (group_name, key))`,
-		// A standby adds a row of version zero. It is asked each time because a proxy may route each statement.
-		list: `SELECT key, version, value FROM ` + table + ` WHERE group_name = $1
-			UNION ALL SELECT '', 0, '' WHERE pg_is_in_recovery()`,
-		insert: `INSERT INTO ` + table + ` (group_name, key, version, value) VALUES ($1, $2, txid_current(), $3)
-			ON CONFLICT (group_name, key) DO NOTHING RETURNING version, ` + durably,
-		// Transaction IDs start again when the table is moved to another server.
-		update: `UPDATE ` + table + ` SET version = greatest(version + 1, txid_current()), value = $4
-			WHERE group_name = $1 AND key = $2 AND version = $3 RETURNING version, ` + durably,
-		delete: `DELETE FROM ` + table + ` WHERE group_name = $1 AND key = $2 AND version = $3 RETURNING 0, ` + durably,
-	}
+// list takes the group as its argument. A standby adds a row of version zero. Every listing checks for that, because a
+// proxy may route each transaction to another server.
+func (t table) list() string {
+	return `SELECT key, version, value FROM ` + string(t) + ` WHERE group_name = $1
+		UNION ALL SELECT '', 0, '' WHERE pg_is_in_recovery()`
 }
 
-// A write is the arguments of a Swap.
+// awaitStandby makes the commit of its transaction wait until the synchronous standby has everything that the
+// transaction has read. The server waits only for a transaction that wrote, so this adds a row and deletes it again.
+//
+// A row can be visible and not replicated: the wait of its own commit ends early if anyone cancels it, or if the
+// primary restarts. A member that acted on such a row would act on something that a failover undoes.
+func (t table) awaitStandby() string {
+	return fmt.Sprintf(`INSERT INTO %[1]s (group_name, key, version, value)
+		SELECT '', %[2]s, 1, '' WHERE current_setting('synchronous_standby_names') <> '';
+		DELETE FROM %[1]s WHERE group_name = '' AND key = %[2]s;`, t, byteaLiteral(rand.Text()))
+}
+
+// A write is the arguments of a Swap, and the version that it gives the record.
 type write struct {
 	group, key string
-	old        int64
+	old, next  int64
 	value      []byte
 }
 
-func (s statements) forWrite(w write) (statement string, args []any) {
-	group, key := []byte(w.group), []byte(w.key)
+// swap affects one row if it writes, and none on a conflict.
+func (t table) swap(w write) string {
+	group, key := byteaLiteral(w.group), byteaLiteral(w.key)
+	unchanged := fmt.Sprintf("group_name = %s AND key = %s AND version = %d", group, key, w.old)
 	switch {
 	case w.value == nil:
-		return s.delete, []any{group, key, w.old}
+		return fmt.Sprintf("DELETE FROM %s WHERE %s", t, unchanged)
 	case w.old == 0:
-		return s.insert, []any{group, key, w.value}
+		return fmt.Sprintf(`INSERT INTO %s (group_name, key, version, value) VALUES (%s, %s, %d, %s)
+			ON CONFLICT (group_name, key) DO NOTHING`, t, group, key, w.next, byteaLiteral(w.value))
 	}
-	return s.update, []any{group, key, w.old, w.value}
+	return fmt.Sprintf("UPDATE %s SET version = %d, value = %s WHERE %s", t, w.next, byteaLiteral(w.value), unchanged)
 }

@@ -1,4 +1,4 @@
-// Package servers runs real etcd, ZooKeeper and PostgreSQL servers for tests and benchmarks: Debian's packages, on
+// Package servers runs real etcd, ZooKeeper, PostgreSQL and Redis for tests and benchmarks: Debian's packages, on
 // loopback, in a temporary folder. The servers die with the program that started them.
 package servers
 
@@ -43,8 +43,8 @@ type Cluster struct {
 	dir   string
 	nodes []*node
 	probe func(ctx context.Context, addr string) role
-	user  string // whom the servers run as if this program is root; empty for root itself
-	ports []int  // handed out so far
+	user  string // the servers' user if this program runs as root; if empty, they run as root too
+	ports []int  // that freePorts has returned
 }
 
 type node struct {

@@ -53,7 +53,7 @@ func probeEtcd(ctx context.Context, addr string) role {
 		return unavailable
 	}
 	defer response.Body.Close()
-	metrics, _ := io.ReadAll(response.Body) // what is cut short names no role
+	metrics, _ := io.ReadAll(response.Body) // a truncated answer matches no role below
 	switch {
 	case bytes.Contains(metrics, []byte("\netcd_server_is_leader 1\n")):
 		return leader

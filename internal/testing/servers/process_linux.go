@@ -30,7 +30,7 @@ func (c *Cluster) spawn(logPath string, command []string) (*process, error) {
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")} // servers take settings from ETCD_* and PG* variables
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if c.user != "" && os.Geteuid() == 0 {
-		if cmd.SysProcAttr.Credential, err = handOver(c.dir, c.user); err != nil {
+		if cmd.SysProcAttr.Credential, err = giveToUser(c.dir, c.user); err != nil {
 			return nil, err
 		}
 	}
@@ -54,8 +54,8 @@ func (c *Cluster) spawn(logPath string, command []string) (*process, error) {
 	return p, nil
 }
 
-// handOver gives a folder to a user, and returns the means to run as that user.
-func handOver(dir, name string) (*syscall.Credential, error) {
+// giveToUser gives a folder to a user, and returns the means to run as that user.
+func giveToUser(dir, name string) (*syscall.Credential, error) {
 	account, err := user.Lookup(name)
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (p *process) kill() {
 // signal reaches the process and its children, which it returns. PostgreSQL has one for each connection, and puts each
 // in a process group of its own.
 func (p *process) signal(sig syscall.Signal) (children []int) {
-	// Once stopped, it neither starts a child nor frees the ID of one.
+	// Stop the parent first, so that it neither starts a child nor frees the ID of one while we signal them.
 	if p.cmd.Process.Signal(syscall.SIGSTOP) != nil {
 		return nil // it has exited
 	}

@@ -26,6 +26,18 @@ func PostgresFor(t testing.TB) *Postgres {
 	return startFor(t, StartPostgres)
 }
 
+// StandbyFor starts a streaming standby of primary until the end of a test.
+func StandbyFor(t testing.TB, primary *Postgres) *Postgres {
+	t.Helper()
+	return startFor(t, primary.startStandby)
+}
+
+// PgBouncerFor starts PgBouncer in transaction mode in front of server. Otherwise it is like [EtcdFor].
+func PgBouncerFor(t testing.TB, server *Postgres) *Postgres {
+	t.Helper()
+	return startFor(t, server.startPgBouncer)
+}
+
 func startFor[T io.Closer](t testing.TB, start func(context.Context) (T, error)) T {
 	t.Helper()
 	server, err := start(t.Context())

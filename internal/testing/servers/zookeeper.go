@@ -72,7 +72,7 @@ func probeZooKeeper(ctx context.Context, addr string) role {
 	if _, err := io.WriteString(conn, "srvr"); err != nil {
 		return unavailable
 	}
-	status, _ := io.ReadAll(conn) // what is cut short names no role
+	status, _ := io.ReadAll(conn) // a truncated answer matches no role below
 	switch {
 	case bytes.Contains(status, []byte("Mode: leader")), bytes.Contains(status, []byte("Mode: standalone")):
 		return leader

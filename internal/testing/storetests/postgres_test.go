@@ -45,8 +45,8 @@ func execute(t *testing.T, db *sql.DB, statement string) {
 
 func TestPostgres(t *testing.T) {
 	server := servers.PostgresFor(t)
-	for name, driver := range map[string]string{"pgx": "pgx", "pq": "postgres"} {
-		t.Run(name, singleServer{
+	eachDriver(t, func(t *testing.T, driver string) {
+		singleServer{
 			cluster: server.Cluster,
 			open: func(t *testing.T) store.Store {
 				return postgresStore(t, openDB(t, driver, server.URL()), postgres.Config{})
@@ -54,8 +54,8 @@ func TestPostgres(t *testing.T) {
 			deleteGroup: func(t *testing.T, group string) {
 				execute(t, openDB(t, driver, server.URL()), "DELETE FROM dmutex_records WHERE group_name = '"+group+"'")
 			},
-		}.run)
-	}
+		}.run(t)
+	})
 
 	t.Run("keeps the contract where transactions are serializable", func(t *testing.T) {
 		db := openDB(t, "pgx", server.URL()+"&default_transaction_isolation=serializable")
@@ -123,6 +123,20 @@ func TestPostgresSharesAPool(t *testing.T) {
 		other.renew(t)
 		require.NoError(t, tx.Rollback())
 		require.NoError(t, <-result)
+	})
+
+	t.Run("a write that waits for a row does not stay behind when its caller gives up", func(t *testing.T) {
+		db := openDB(t, "pgx", server.URL())
+		l := newLease(t, postgresStore(t, db, postgres.Config{}))
+		tx, err := db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		_, err = tx.Exec("SELECT FROM dmutex_records WHERE group_name = $1 FOR UPDATE", []byte(l.group))
+		require.NoError(t, err)
+		require.ErrorIs(t, l.try(within(t, 200*time.Millisecond)), context.DeadlineExceeded)
+		// Half of the 30 s after which the store would cancel the write.
+		require.Eventually(t, func() bool { return db.Stats().InUse == 1 }, 15*time.Second, time.Millisecond)
+		require.NoError(t, tx.Rollback())
+		l.recoverUnchanged(t)
 	})
 
 	t.Run("one connection is kept until Close", func(t *testing.T) {
