@@ -19,10 +19,11 @@ import (
 )
 
 const (
-	// The client waits for a connection for as long as the context allows, which for New may be for ever.
+	// newTimeout bounds New. The client waits for a connection as long as the context allows, which may be for ever.
 	newTimeout = 10 * time.Second
 
-	// Asking why there is no connection takes no time, unless one has just come up.
+	// diagnosisTimeout bounds the call that asks why there is no connection. That call normally fails at once, but it
+	// goes to the server if a connection has just come up.
 	diagnosisTimeout = 50 * time.Millisecond
 )
 
@@ -81,7 +82,7 @@ func (s *Store) Swap(ctx context.Context, group, key string, old int64, value []
 	if value == nil {
 		write = clientv3.OpDelete(key)
 	}
-	unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", old) // that of an absent key is zero
+	unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", old) // an absent key has revision zero
 	s.hastenReconnection()
 	response, err := s.client.Txn(clientv3.WithRequireLeader(ctx)).If(unchanged).Then(write).Commit()
 	switch {
@@ -106,6 +107,7 @@ func (s *Store) brokenConnection() *grpc.ClientConn {
 	return nil
 }
 
+// hastenReconnection makes a client without a connection dial now, as gRPC's back-off can grow longer than a lease.
 func (s *Store) hastenReconnection() {
 	if conn := s.brokenConnection(); conn != nil {
 		conn.ResetConnectBackoff()

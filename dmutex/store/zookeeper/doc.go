@@ -1,5 +1,12 @@
 // Package zookeeper keeps a group's membership in Apache ZooKeeper.
 //
+//	conn, _, err := zk.Connect([]string{"zk-0:2181", "zk-1:2181", "zk-2:2181"}, 4*time.Second,
+//		zk.WithDialer(zookeeper.LimitHandshake(net.DialTimeout)),
+//		zk.WithHostProvider(new(zookeeper.HostProvider)))
+//	if err != nil {
+//		return err
+//	}
+//	defer conn.Close()
 //	records, err := zookeeper.New(ctx, conn, zookeeper.Config{})
 //	if err != nil {
 //		return err
@@ -26,6 +33,12 @@
 // All calls share the client's one connection. The client leaves a silent server after two thirds of the session
 // timeout, and pauses for a second when it has tried every server. So ask for a session timeout of at most half the
 // group's Lease (by default, servers grant no less than four seconds), and keep Lease at five seconds or more.
+//
+// Connect with both options above. Without [LimitHandshake] a frozen server holds the client for almost seven session
+// timeouts, and without [HostProvider] the client never learns a server's new address.
+//
+// When the leader freezes, no server works until the followers give it up, after syncLimit × tickTime. To keep locks
+// through that, Lease must be twice the sum of that time and three seconds.
 //
 // Every renewal and listing is a transaction, so turn on autopurge.purgeInterval, or the logs will fill the disk.
 //

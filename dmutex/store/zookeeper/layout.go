@@ -16,7 +16,8 @@ import (
 // anyVersion makes ZooKeeper skip its check of a znode's version.
 const anyVersion = -1
 
-// A version is a record's: a positive random tag, drawn as the record is created, above the znode's own version.
+// A version is the version of a record. Its upper 32 bits are a positive random tag, drawn when the record is created,
+// and its lower 32 bits are the znode's own version.
 //
 // The znode's data is the tag, in four big-endian bytes, and then the value. Its one child is named by the tag.
 type version int64
@@ -27,11 +28,11 @@ func firstVersion() version { return version(1+rand.Int64N(math.MaxInt32)) << 32
 
 func (v version) tag() int32 { return int32(v >> 32) }
 
-func (v version) ofZnode() int32 { return int32(v) }
+func (v version) znodeVersion() int32 { return int32(v) }
 
 func (v version) tagPath(znode string) string { return fmt.Sprintf("%s/%08x", znode, v.tag()) }
 
-func (v version) data(value []byte) []byte {
+func (v version) znodeData(value []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(v.tag())), value...)
 }
 

@@ -11,12 +11,12 @@ import (
 	"github.com/godmutex/go-dmutex/dmutex/store"
 )
 
-// readWindow is how many reads one listing has on the way at once.
+// readWindow is how many reads one listing has in flight at once.
 const readWindow = 32
 
 var errChanged = errors.New("the set of records changed while it was read")
 
-// tryList reads the records under parent. Their keys are the same from its first read to its last.
+// tryList reads the records under parent. It returns errChanged if a record was created or deleted meanwhile.
 func (s *Store) tryList(ctx context.Context, parent string) ([]store.Record, error) {
 	session := s.conn.SessionID()
 

@@ -11,7 +11,7 @@ import (
 
 func (s *Store) create(znode string, value []byte) (int64, error) {
 	v := firstVersion()
-	err := s.multiUnder(path.Dir(znode), s.creation(znode, v.data(value)), s.creation(v.tagPath(znode), nil))
+	err := s.multiCreatingParent(path.Dir(znode), s.createRequest(znode, v.znodeData(value)), s.createRequest(v.tagPath(znode), nil))
 	if errors.Is(err, zk.ErrNodeExists) {
 		return 0, store.ErrConflict
 	}
@@ -20,18 +20,18 @@ func (s *Store) create(znode string, value []byte) (int64, error) {
 
 // replace rewrites a record, or deletes it if value is nil.
 func (s *Store) replace(znode string, old version, value []byte) (next int64, err error) {
-	if old.tag() <= 0 || old.ofZnode() == anyVersion {
+	if old.tag() <= 0 || old.znodeVersion() == anyVersion {
 		return 0, store.ErrConflict // no record has such a version
 	}
 	if value == nil {
 		_, err = s.conn.Multi(
 			&zk.DeleteRequest{Path: old.tagPath(znode), Version: anyVersion},
-			&zk.DeleteRequest{Path: znode, Version: old.ofZnode()})
+			&zk.DeleteRequest{Path: znode, Version: old.znodeVersion()})
 	} else {
 		next = int64(old) + 1
 		_, err = s.conn.Multi(
 			&zk.CheckVersionRequest{Path: old.tagPath(znode), Version: anyVersion},
-			&zk.SetDataRequest{Path: znode, Data: old.data(value), Version: old.ofZnode()})
+			&zk.SetDataRequest{Path: znode, Data: old.znodeData(value), Version: old.znodeVersion()})
 	}
 	switch {
 	case errors.Is(err, zk.ErrNoNode):
@@ -45,13 +45,14 @@ func (s *Store) replace(znode string, old version, value []byte) (next int64, er
 	return next, err
 }
 
-// multiUnder runs operations that need parent, which is missing at first and after an operator has deleted it.
-func (s *Store) multiUnder(parent string, operations ...any) error {
+// multiCreatingParent runs operations in one transaction. If that fails because parent is missing, as it is at first
+// and after an operator has deleted it, it creates parent and runs them again.
+func (s *Store) multiCreatingParent(parent string, operations ...any) error {
 	_, err := s.conn.Multi(operations...)
 	if !errors.Is(err, zk.ErrNoNode) || parent == "/" {
 		return err
 	}
-	err = s.multiUnder(path.Dir(parent), s.creation(parent, nil))
+	err = s.multiCreatingParent(path.Dir(parent), s.createRequest(parent, nil))
 	if err != nil && !errors.Is(err, zk.ErrNodeExists) {
 		return err
 	}
@@ -59,6 +60,7 @@ func (s *Store) multiUnder(parent string, operations ...any) error {
 	return err
 }
 
-func (s *Store) creation(znode string, data []byte) *zk.CreateRequest {
-	return &zk.CreateRequest{Path: znode, Data: data, Acl: s.acl, Flags: zk.FlagPersistent}
+// createRequest has no flags, which makes the znode persistent.
+func (s *Store) createRequest(znode string, data []byte) *zk.CreateRequest {
+	return &zk.CreateRequest{Path: znode, Data: data, Acl: s.acl}
 }

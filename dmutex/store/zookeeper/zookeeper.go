@@ -57,8 +57,9 @@ func New(ctx context.Context, conn *zk.Conn, cfg Config) (*Store, error) {
 		s.acl = zk.WorldACL(zk.PermAll)
 	}
 	return call(ctx, s, "check access to", s.prefix, func() (*Store, error) {
-		probe := s.prefix + "/%probe" // no name is escaped to this
-		return s, s.multiUnder(s.prefix, s.creation(probe, nil), &zk.DeleteRequest{Path: probe, Version: anyVersion})
+		probe := s.prefix + "/%probe" // escape never returns this, so it is no group's name
+		create, remove := s.createRequest(probe, nil), &zk.DeleteRequest{Path: probe, Version: anyVersion}
+		return s, s.multiCreatingParent(s.prefix, create, remove)
 	})
 }
 
@@ -78,7 +79,7 @@ func (s *Store) List(ctx context.Context, group string) ([]store.Record, error) 
 // Swap implements [store.Store].
 func (s *Store) Swap(ctx context.Context, group, key string, old int64, value []byte) (int64, error) {
 	znode := s.prefix + "/" + escape(group) + "/" + escape(key)
-	value = bytes.Clone(value) // the call may outlive this one
+	value = bytes.Clone(value) // the write may go on after Swap has returned
 	return call(ctx, s, "write", znode, func() (int64, error) {
 		if old == 0 && value != nil {
 			return s.create(znode, value)

@@ -23,14 +23,14 @@ func TestChaosWhileTheStoreLosesItsLeader(t *testing.T) {
 	eachStore(t, 3, func(t *testing.T, d deployment) {
 		var killer sync.WaitGroup
 		defer killer.Wait()
-		unleash := sync.OnceFunc(func() { killer.Go(func() { d.killLeaders(t, *duration) }) })
+		startKilling := sync.OnceFunc(func() { killer.Go(func() { d.killLeaders(t, *duration) }) })
 		chaos.EachAlgorithm(t, func(t *testing.T, algorithm dmutex.Algorithm) {
 			g := chaos.Start(t, chaos.Config{
 				Members: members, Store: d.description, Network: chaos.Proxy(t, members), Algorithm: algorithm, Lease: shortLease,
 			})
 			g.Load(loadPause)
 			g.AwaitProgress()
-			unleash()
+			startKilling()
 			g.Torment(*duration)
 			killer.Wait()
 			g.AwaitProgress()
@@ -38,7 +38,7 @@ func TestChaosWhileTheStoreLosesItsLeader(t *testing.T) {
 	})
 }
 
-// killLeaders kills at least one, and leaves all servers running.
+// killLeaders kills and restarts the store's leader for about the given time, and at least once.
 func (d deployment) killLeaders(t *testing.T, duration time.Duration) {
 	for kills, end := 1, time.Now().Add(duration); ; kills++ {
 		time.Sleep(shortLease/2 + rand.N(2*shortLease))

@@ -72,12 +72,13 @@ func (l *lease) recover(t *testing.T) {
 // survive checks that the last acknowledged write is still there after a fault during which nothing was written.
 func (l *lease) survive(t *testing.T, fault func()) {
 	t.Helper()
-	witness := newLease(t, l.store)
+	untouched := newLease(t, l.store)
 	fault()
 	l.recover(t)
-	witness.recoverUnchanged(t)
+	untouched.recoverUnchanged(t)
 }
 
+// recoverUnchanged waits until the store lists again, and checks that the record is as l last wrote it.
 func (l *lease) recoverUnchanged(t *testing.T) {
 	t.Helper()
 	var records []store.Record
@@ -185,7 +186,8 @@ func testCluster(t *testing.T, cluster *servers.Cluster, open func(t *testing.T,
 		l, reader := newLease(t, open(t, addrs[first])), open(t, addrs[follower])
 		for range 10 {
 			cluster.Pause(follower)
-			for range 20 {
+			// The pause is kept short, as a ZooKeeper leader drops a follower that is silent for three seconds.
+			for writes, start := 0, time.Now(); writes < 20 && time.Since(start) < 300*time.Millisecond; writes++ {
 				l.renew(t)
 			}
 			time.AfterFunc(10*time.Millisecond, func() { cluster.Resume(follower) }) // with the request waiting

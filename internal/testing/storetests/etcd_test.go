@@ -111,7 +111,16 @@ func TestEtcdNamesWhatItMayNotDo(t *testing.T) {
 	assert.ErrorContains(t, joinError(t, l.store), "invalid user ID or password")
 }
 
-func TestEtcdCluster(t *testing.T) { testCluster(t, servers.EtcdFor(t, 3), openEtcd) }
+func TestEtcdCluster(t *testing.T) {
+	cluster := servers.EtcdFor(t, 3)
+	testCluster(t, cluster, openEtcd)
+	t.Run("a client gets past a frozen leader", func(t *testing.T) {
+		l := newLease(t, openEtcd(t, cluster.Addrs()...))
+		leader, err := cluster.Leader(t.Context())
+		require.NoError(t, err)
+		l.survive(t, func() { cluster.Pause(leader) })
+	})
+}
 
 func TestEtcdRefusesANilClient(t *testing.T) {
 	_, err := etcd.New(t.Context(), nil, etcd.Config{})

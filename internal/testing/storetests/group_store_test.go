@@ -7,7 +7,6 @@ import (
 	"context"
 	"database/sql"
 	"io"
-	"log"
 	"net"
 	"net/http"
 	"os"
@@ -17,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -37,7 +35,7 @@ func connectMember(description string) (func(context.Context) (store.Store, erro
 		client, err := clientv3.New(clientv3.Config{Endpoints: strings.Split(address, ","), Logger: zap.NewNop()})
 		return func(ctx context.Context) (store.Store, error) { return etcd.New(ctx, client, etcd.Config{}) }, err
 	case "zookeeper":
-		conn, _, err := zk.Connect(strings.Split(address, ","), 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+		conn, _, err := connectAsDocumented(strings.Split(address, ","), 10*time.Second, nil)
 		return func(ctx context.Context) (store.Store, error) { return zookeeper.New(ctx, conn, zookeeper.Config{}) }, err
 	default:
 		db, err := sql.Open("pgx", address)
@@ -45,7 +43,8 @@ func connectMember(description string) (func(context.Context) (store.Store, erro
 	}
 }
 
-// A member's process never returns from this. It is not in TestMain, which must also build where chaos does not.
+// In a member's process chaos.Main never returns. It is not called from TestMain, which must also build on systems that
+// package chaos does not support.
 func init() { chaos.Main(connectMember) }
 
 // A deployment is a running store, for groups of real processes.
@@ -53,7 +52,7 @@ type deployment struct {
 	*servers.Cluster
 	description string // for connectMember
 	deleteGroup func(t *testing.T, group string)
-	calls       func(t *testing.T) int // that the first server has taken, by its own count
+	calls       func(t *testing.T) int // how many the first server has received, by its own count
 }
 
 // eachStore runs a subtest on each store, with the given number of servers where it can have more than one.
@@ -109,7 +108,7 @@ func deployPostgres(t *testing.T) deployment {
 		deleteGroup: func(t *testing.T, group string) {
 			execute(t, openDB(t, "pgx", server.URL()), "DELETE FROM dmutex_records WHERE group_name = '"+group+"'")
 		},
-		// The statistics views lag by seconds, and the log does not. It has the sessions that begin after the first count.
+		// The statistics views lag by seconds, and the log does not. It covers the sessions that begin after the first call.
 		calls: func(t *testing.T) int {
 			db := openDB(t, "pgx", server.URL())
 			execute(t, db, "ALTER DATABASE postgres SET log_statement = 'all'")

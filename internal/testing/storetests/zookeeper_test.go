@@ -1,8 +1,6 @@
 package storetests
 
 import (
-	"io"
-	"log"
 	"testing"
 	"time"
 
@@ -17,15 +15,19 @@ import (
 
 func zooKeeperConn(t *testing.T, session time.Duration, addrs ...string) *zk.Conn {
 	t.Helper()
-	conn, events, err := zk.Connect(addrs, session, zk.WithLogger(log.New(io.Discard, "", 0)))
+	conn, events, err := connectAsDocumented(addrs, session, nil)
 	require.NoError(t, err)
+	closeAtEnd(t, conn, events)
+	return conn
+}
+
+func closeAtEnd(t *testing.T, conn *zk.Conn, events <-chan zk.Event) {
 	t.Cleanup(func() {
 		conn.Close()
 		for running := true; running; {
 			_, running = <-events // it is closed when the client's goroutines have ended
 		}
 	})
-	return conn
 }
 
 func zooKeeperStore(t *testing.T, conn *zk.Conn, cfg zookeeper.Config) store.Store {
@@ -91,11 +93,13 @@ func TestZooKeeper(t *testing.T) {
 
 	t.Run("a foreign znode is named", func(t *testing.T) {
 		l := newLease(t, openZooKeeper(t, addrs...))
-		_, err := connect(t).Create("/dmutex/"+l.group+"/notes", nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll))
+		_, err := connect(t).Create("/dmutex/"+l.group+"/notes", nil, 0, zk.WorldACL(zk.PermAll))
 		require.NoError(t, err)
 		_, err = l.store.List(t.Context(), l.group)
 		assert.ErrorContains(t, err, `"notes" is not a record`)
 	})
+
+	t.Run("a client follows a name to its new address", func(t *testing.T) { testZooKeeperThatMoves(t, addrs[0]) })
 
 	t.Run("records outlive the session", func(t *testing.T) {
 		conn := connect(t)
@@ -140,7 +144,11 @@ func TestZooKeeper(t *testing.T) {
 	})
 }
 
-func TestZooKeeperCluster(t *testing.T) { testCluster(t, servers.ZooKeeperFor(t, 3), openZooKeeper) }
+func TestZooKeeperCluster(t *testing.T) {
+	cluster := servers.ZooKeeperFor(t, 3)
+	testCluster(t, cluster, openZooKeeper)
+	t.Run("clients get past a frozen leader", func(t *testing.T) { testFrozenZooKeeperLeader(t, cluster) })
+}
 
 func TestZooKeeperRefusesANilConnection(t *testing.T) {
 	_, err := zookeeper.New(t.Context(), nil, zookeeper.Config{})
