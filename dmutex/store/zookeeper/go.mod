@@ -3,6 +3,6 @@ module github.com/godmutex/go-dmutex/dmutex/store/zookeeper
 go 1.26
 
 require (
-	github.com/go-zookeeper/zk v1.0.4
+	github.com/go-zookeeper/zk v1.0.2
 	github.com/godmutex/go-dmutex v0.0.0-20261226084452-ddf10fb66929
 )
