@@ -18,8 +18,8 @@ import (
 // lookupTimeout lets a resolver get past two silent name servers, at the usual five seconds each.
 const lookupTimeout = 15 * time.Second
 
-// A HostProvider, given to [zk.WithHostProvider], looks the servers' names up again whenever the client reconnects.
-// The client's own does so only once, and so never finds a server whose address has changed.
+// A HostProvider looks the servers' names up again whenever the client reconnects. Give it to [zk.WithHostProvider].
+// The client's own provider looks them up only once, and so never finds a server whose address has changed.
 //
 // The zero value is ready to use, for one call of [zk.Connect].
 type HostProvider struct {

@@ -62,6 +62,20 @@ func TestPostgresBehindPgBouncer(t *testing.T) {
 		})
 	})
 
+	t.Run("the drivers' own settings for poolers work too", func(t *testing.T) {
+		for setting, driver := range map[string]string{
+			"default_query_exec_mode=simple_protocol": "pgx",
+			"default_query_exec_mode=exec":            "pgx",
+			"binary_parameters=yes":                   "postgres",
+		} {
+			t.Run(setting, func(t *testing.T) {
+				l := newLease(t, postgresStore(t, openDB(t, driver, bouncer.URL()+"&"+setting), postgres.Config{}))
+				l.renew(t)
+				l.recoverUnchanged(t)
+			})
+		}
+	})
+
 	t.Run("no statement or setting is left in the server's sessions", func(t *testing.T) {
 		db := openDB(t, "postgres", bouncer.URL())
 		for range 6 { // twice round the pool
