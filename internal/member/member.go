@@ -34,6 +34,7 @@ type Config struct {
 	Name     string
 	Priority int
 	Witness  bool
+	Level    int      // see membership.Config
 	Voters   []string // trimmed, distinct and sorted by lower case; empty with an outside store
 	Founders int      // see membership.Config
 	Engine   engine.Config
@@ -107,7 +108,7 @@ func New(config Config, host Host, now Time) *Member {
 	m.engine = engine.New(config.Engine, engineHost{m})
 	m.membership = membership.New(membership.Config{
 		Addr: config.Addr, Name: config.Name, Priority: config.Priority, Settings: settings,
-		Witness: config.Witness, Founders: config.Founders, Rand: config.Rand, Logger: config.Logger,
+		Witness: config.Witness, Level: config.Level, Founders: config.Founders, Rand: config.Rand, Logger: config.Logger,
 	}, membershipHost{m})
 	if len(config.Voters) > 0 {
 		m.raft = raftstore.New(raftstore.Config{
