@@ -85,7 +85,7 @@ bug "An observer evicts after half a lease" internal/membership/watch.go \
 bug "A joiner missing from an older listing is left out" internal/membership/watch.go \
   'case m.view == earlierView || ' 'case true || '
 bug "A new embedded store opens at once" internal/raftstore/founding.go \
-  'r, v.now+v.Lease, true' 'r, v.now, true'
+  'r, v.now+v.lease.FoundingWait(), true' 'r, v.now, true'
 bug "An empty store starts from epoch one" internal/membership/views.go \
   'if m.view == nil {' 'if false {'
 bug "Shutdown leaves while a lock is held" dmutex/shutdown.go \

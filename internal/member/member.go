@@ -147,7 +147,13 @@ func (m *Member) Expire(now Time, cause error) {
 }
 
 // Reset says that the connection to addr was reset or refused, so the process there has probably died.
-func (m *Member) Reset(now Time, _ string) { m.Check(now) }
+func (m *Member) Reset(now Time, addr string) {
+	m.Check(now)
+	if m.raft != nil && m.phase != stopped {
+		m.raft.Reset(now.Mono, addr)
+		m.finish()
+	}
+}
 
 // Result takes the outcome of a Host.Call.
 func (m *Member) Result(now Time, result storecall.Result) {

@@ -22,10 +22,10 @@ var (
 // A client sends a call to the voter that served the last one. If that fails, it asks them all until one serves.
 type client struct {
 	*host
-	calls  []*call       // oldest first; all are meant for group
-	due    time.Duration // the earliest resend or timeout
-	leader int           // a seat, or noSeat
-	gone   seats
+	calls    []*call       // oldest first; all are meant for group
+	due      time.Duration // the earliest resend or timeout
+	leader   int           // a slot, or noSlot
+	departed slotSet
 
 	group     uint64        // zero until one has served
 	index     uint64        // the highest that group has reported
@@ -40,9 +40,9 @@ type call struct {
 	expiresAt, retryAt time.Duration
 	pause              time.Duration
 
-	heard  seats // voters that have declined it
-	excuse verdict
-	silent seats // according to the excuse
+	heard     slotSet // voters that have declined it
+	rejection verdict
+	silent    slotSet // according to the rejection
 }
 
 func (c *client) start(in storecall.Call) {
@@ -72,10 +72,10 @@ func (c *client) start(in storecall.Call) {
 
 // launch sends k as if for the first time.
 func (c *client) launch(k *call) {
-	if !k.anchored && c.group != 0 && c.now-c.indexedAt <= c.Lease/2 {
+	if !k.anchored && c.group != 0 && c.now-c.indexedAt <= c.lease.RaftAnchorValidity() {
 		k.anchor, k.anchored = c.index, true
 	}
-	k.pause, k.heard, k.excuse = 0, 0, 0
+	k.pause, k.heard, k.rejection = 0, 0, 0
 	c.ask(k)
 }
 
@@ -85,7 +85,7 @@ func (c *client) ask(k *call) {
 	if k.isSwap() && !k.anchored {
 		m.request.op = opProbe
 	}
-	if k.askedAll = c.leader == noSeat; k.askedAll {
+	if k.askedAll = c.leader == noSlot; k.askedAll {
 		c.multicast(c.everyone(), &m)
 	} else {
 		c.send(c.Voters[c.leader], &m)
@@ -95,7 +95,7 @@ func (c *client) ask(k *call) {
 }
 
 func (c *client) askAll(k *call) {
-	c.leader = noSeat
+	c.leader = noSlot
 	c.ask(k)
 }
 
@@ -123,7 +123,12 @@ func (c *client) reschedule() {
 	}
 }
 
-func (c *client) handleReply(seat int, p *reply) error {
+// awaits reports whether the call with the given token has no result yet.
+func (c *client) awaits(token uint64) bool {
+	return slices.ContainsFunc(c.calls, func(k *call) bool { return k.token == token })
+}
+
+func (c *client) handleReply(slot int, p *reply) error {
 	at := slices.IndexFunc(c.calls, func(k *call) bool { return k.token == p.token })
 	// A reply counts only if its request was sent while the client was in its present group. Another group that served
 	// such a request did so later, and is therefore the newer.
@@ -133,10 +138,13 @@ func (c *client) handleReply(seat int, p *reply) error {
 	defer c.reschedule()
 	k := c.calls[at]
 	if !p.verdict.served() {
-		c.handleExcuse(seat, k, p)
+		c.handleRejection(slot, k, p)
 		return nil
 	}
-	c.leader, c.gone, c.indexedAt = seat, p.gone, c.now
+	c.departed, c.indexedAt = p.departed, c.now
+	if slot != c.slot || c.leads() {
+		c.leader = slot
+	}
 	if p.group != c.group {
 		c.changeGroup(p)
 		return nil
@@ -182,25 +190,35 @@ func (c *client) changeGroup(p *reply) {
 	}
 }
 
-func (c *client) handleExcuse(seat int, k *call, p *reply) {
-	c.gone = c.gone&^only(seat) | p.gone
+func (c *client) handleRejection(slot int, k *call, p *reply) {
+	c.departed = c.departed&^only(slot) | p.departed
 	// One voter's "ask the leader" does not displace another's reason. Anything else is more recent.
-	if p.verdict != verdictFollower || k.excuse < verdictBusy {
-		k.excuse, k.silent = p.verdict, p.silent
+	if p.verdict != verdictFollower || k.rejection < verdictBusy {
+		k.rejection, k.silent = p.verdict, p.silent
 	}
-	k.heard |= only(seat)
+	k.heard |= only(slot)
 	if !k.askedAll && p.verdict != verdictBusy {
 		k.pause = 0
 		c.askAll(k)
 	}
 }
 
-func (c *client) handleGoodbye(seat int, gone seats) {
-	c.gone |= gone
-	if seat != c.leader || !gone.has(seat) {
+func (c *client) handleGoodbye(slot int, departed slotSet) {
+	if c.group == 0 {
+		return // no voter has served this process, so the goodbye may be meant for an earlier one at its address
+	}
+	c.departed |= departed
+	if departed.has(slot) {
+		c.suspect(slot)
+	}
+}
+
+// suspect is told that the voter in slot has probably stopped. Calls that went to it are sent to every voter.
+func (c *client) suspect(slot int) {
+	if slot != c.leader {
 		return
 	}
-	c.leader = noSeat
+	c.leader = noSlot
 	for _, k := range c.calls {
 		c.launch(k)
 	}
@@ -209,7 +227,7 @@ func (c *client) handleGoodbye(seat int, gone seats) {
 
 func (c *client) timeoutError(k *call) error {
 	why, silent := "has no leader that reaches a majority of its voters", c.everyone()&^k.heard
-	switch k.excuse {
+	switch k.rejection {
 	case verdictOpening:
 		return errors.New("the embedded store is new, and is waiting out its first lease")
 	case verdictBusy:

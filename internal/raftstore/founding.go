@@ -18,7 +18,7 @@ import (
 
 // polling is how a voter learns the status of the others. It polls while it has no leader.
 type polling struct {
-	era       uint64 // drawn again whenever the ID, the leader or the roster changes; it voids earlier answers
+	pollNonce uint64 // drawn again whenever the ID, the leader or the roster changes; it voids earlier answers
 	pollAt    time.Duration
 	pollPause time.Duration
 	knewGroup bool // it has been in a group, or heard of one
@@ -38,10 +38,10 @@ func (v *voter) status() status {
 }
 
 func (v *voter) becomeBlank() {
-	v.id, v.replica = newID(v.Rand, v.seat), nil
-	v.raftAt, v.openAt, v.campaigns = never, never, 0
+	v.id, v.replica = newID(v.Rand, v.slot), nil
+	v.raftAt, v.openAt, v.campaigns, v.heardTerm = never, never, 0, 0
 	v.dismissCallers()
-	v.beginEra()
+	v.restartPolling()
 }
 
 // join spends the voter's ID on group. Only the founder knows the roster.
@@ -52,16 +52,16 @@ func (v *voter) join(group uint64, founders roster) {
 		v.becomeBlank()
 		return
 	}
-	v.replica, v.openAt, v.knewGroup = r, v.now+v.Lease, true
+	v.replica, v.openAt, v.knewGroup = r, v.now+v.lease.FoundingWait(), true
 	v.deferCampaign()
-	v.beginEra()
+	v.restartPolling()
 }
 
-func (v *voter) beginEra() {
-	v.era, v.pollAt, v.pollPause = v.Rand.Uint64(), never, 0
+func (v *voter) restartPolling() {
+	v.pollNonce, v.pollAt, v.pollPause = v.Rand.Uint64(), never, 0
 	v.proposedOpen, v.proposedSettle = false, false
-	for seat := range v.peers {
-		v.peers[seat].answer = answer{}
+	for slot := range v.peers {
+		v.peers[slot].answer = answer{}
 	}
 	if !v.hasLeader() || v.canReplace() { // a leader asks once, in case a blank voter is waiting
 		v.pollAt = v.now
@@ -78,26 +78,27 @@ func (v *voter) pollOthers() {
 }
 
 func (v *voter) newPoll(k kind) *message {
-	return &message{kind: k, poll: poll{status: v.status(), era: v.era, sentAt: v.now}}
+	return &message{kind: k, poll: poll{status: v.status(), nonce: v.pollNonce, sentAt: v.now}}
 }
 
 // handlePoll answers. The sender's status may be stale, so news in it is only a reason to ask.
-func (v *voter) handlePoll(seat int, p poll, prompted bool) {
+func (v *voter) handlePoll(slot int, p poll, prompted bool) {
 	v.see(p.id)
-	v.send(v.Voters[seat], &message{kind: kindAnswer, poll: poll{status: v.status(), era: p.era, sentAt: p.sentAt}})
-	news := !v.hasLeader() && (!v.answered(seat) || v.peers[seat].answer.status != p.status)
+	v.send(v.Voters[slot], &message{kind: kindAnswer, poll: poll{status: v.status(), nonce: p.nonce, sentAt: p.sentAt}})
+	news := !v.hasLeader() && (!v.answered(slot) || v.peers[slot].answer.status != p.status)
 	if !prompted && (news || v.shouldAdmit(p.status)) {
-		v.send(v.Voters[seat], v.newPoll(kindPollBack))
+		v.send(v.Voters[slot], v.newPoll(kindPollBack))
 	}
 }
 
-func (v *voter) handleAnswer(seat int, p poll) {
-	a := &v.peers[seat].answer
-	if p.era != v.era || p.sentAt > v.now || !v.isRecent(p.sentAt) || a.id != 0 && p.sentAt < a.askedAt {
+func (v *voter) handleAnswer(slot int, p poll) {
+	a := &v.peers[slot].answer
+	if p.nonce != v.pollNonce || p.sentAt > v.now || !v.isRecent(p.sentAt) || a.id != 0 && p.sentAt < a.askedAt {
 		return
 	}
 	v.see(p.id)
-	if !v.answered(seat) || a.hasLeader || p.hasLeader {
+	v.roundTrip = v.now - p.sentAt
+	if !v.answered(slot) || a.hasLeader || p.hasLeader {
 		a.leaderlessSince = v.now
 	}
 	a.status, a.askedAt = p.status, p.sentAt
@@ -109,18 +110,18 @@ func (v *voter) handleAnswer(seat int, p poll) {
 	}
 }
 
-func (v *voter) isRecent(t time.Duration) bool { return t >= v.now-v.Lease/2 }
+func (v *voter) isRecent(t time.Duration) bool { return t >= v.now-v.lease.RaftPollValidity() }
 
-func (v *voter) answered(seat int) bool {
-	a := &v.peers[seat].answer
+func (v *voter) answered(slot int) bool {
+	a := &v.peers[slot].answer
 	return a.id != 0 && v.isRecent(a.askedAt)
 }
 
 // answering returns the other voters that have a recent answer which passes test.
-func (v *voter) answering(test func(*answer) bool) (s seats) {
-	for seat := range v.peers {
-		if v.answered(seat) && test(&v.peers[seat].answer) {
-			s |= only(seat)
+func (v *voter) answering(test func(*answer) bool) (s slotSet) {
+	for slot := range v.peers {
+		if v.answered(slot) && test(&v.peers[slot].answer) {
+			s |= only(slot)
 		}
 	}
 	return s
@@ -132,20 +133,20 @@ func (v *voter) review() {
 		return
 	}
 	if v.replica != nil {
-		why := v.whyHopeless()
+		why := v.abandonReason()
 		if why == "" {
 			return
 		}
 		v.Logger.Warn("the embedded store gives up its group", zap.String("reason", why))
 		v.becomeBlank()
 	}
-	if v.seat == founderSeat && v.answering(func(a *answer) bool { return a.group == 0 }) == v.others() {
+	if v.slot == founderSlot && v.answering(func(a *answer) bool { return a.group == 0 }) == v.others() {
 		v.found()
 	}
 }
 
-// whyHopeless says why the replica's group will never work again, or nothing if it might.
-func (v *voter) whyHopeless() string {
+// abandonReason says why the replica's group will never work again, or nothing if it might.
+func (v *voter) abandonReason() string {
 	group, roster := v.replica.group, v.replica.state.roster
 	if v.isMajority(v.answering(func(a *answer) bool { return a.group != 0 && a.group != group })) {
 		return "a majority of the voters is in another"
@@ -159,12 +160,12 @@ func (v *voter) whyHopeless() string {
 		}
 	} else {
 		members := v.answering(func(a *answer) bool { return a.group == group || a.group == 0 && roster.includes(a.id) })
-		if !v.isMajority(members | only(v.seat)) {
+		if !v.isMajority(members | only(v.slot)) {
 			return "a majority of the voters has restarted"
 		}
 	}
 	// A majority remembers the group and still cannot elect: a second voter restarted during a joint change.
-	if v.answering(func(a *answer) bool { return v.now-a.leaderlessSince >= 2*v.Lease }) == v.others() {
+	if v.answering(func(a *answer) bool { return v.now-a.leaderlessSince >= v.lease.RaftAbandon() }) == v.others() {
 		return "every voter answers, and none has had a leader for two leases"
 	}
 	return ""
@@ -173,10 +174,10 @@ func (v *voter) whyHopeless() string {
 // found starts a group. The others join when its first Raft message reaches them.
 func (v *voter) found() {
 	founders := make(roster, len(v.peers))
-	for seat := range founders {
-		founders[seat] = v.peers[seat].answer.id
+	for slot := range founders {
+		founders[slot] = v.peers[slot].answer.id
 	}
-	founders[v.seat] = v.id
+	founders[v.slot] = v.id
 	v.counters.Founded++
 	if v.knewGroup {
 		v.counters.FoundedAnew++
@@ -193,15 +194,15 @@ func (v *voter) shouldAdmit(s status) bool {
 	return s.group == 0 && v.canReplace() && !v.replica.state.roster.includes(s.id)
 }
 
-// admit puts id in its seat in one joint change, so that a majority always means a majority of the seats. If Raft drops
+// admit puts id in its slot in one joint change, so that a majority always means a majority of the slots. If Raft drops
 // the proposal, the blank voter's next poll brings it back.
 func (v *voter) admit(id uint64) {
-	seat := seatOfID(id)
-	v.Logger.Info("readmitting a restarted voter to the embedded store", zap.String("voter", v.Voters[seat]))
+	slot := slotOfID(id)
+	v.Logger.Info("readmitting a restarted voter to the embedded store", zap.String("voter", v.Voters[slot]))
 	change := &pb.ConfChangeV2{
 		Transition: pb.ConfChangeTransitionJointImplicit.Enum(),
 		Changes: []*pb.ConfChangeSingle{
-			{Type: pb.ConfChangeRemoveNode.Enum(), NodeId: new(v.replica.state.roster[seat])},
+			{Type: pb.ConfChangeRemoveNode.Enum(), NodeId: new(v.replica.state.roster[slot])},
 			{Type: pb.ConfChangeAddNode.Enum(), NodeId: new(id)},
 		},
 	}

@@ -14,6 +14,20 @@ import (
 // maxIndex bounds log indexes, terms and group IDs, so that no sum of them wraps.
 const maxIndex = 1 << 61
 
+// errUnknown matches the decoding error of a message or log entry that only a later release understands. Such a one is
+// ignored.
+var errUnknown = errors.New("added by a later release")
+
+// decodeEnum reads one of the values from zero to last.
+func decodeEnum[T ~uint8 | ~int32](r *wire.Reader, last T) T {
+	value := r.Uint()
+	if value > uint64(last) {
+		r.Fail(errUnknown)
+		return 0
+	}
+	return T(value)
+}
+
 type kind uint8
 
 const (
@@ -85,10 +99,10 @@ const (
 func (v verdict) served() bool { return v < verdictFollower }
 
 type reply struct {
-	verdict verdict
-	token   uint64
-	asked   uint64 // the request's group
-	gone    seats  // voters that have said goodbye
+	verdict  verdict
+	token    uint64
+	asked    uint64  // the request's group
+	departed slotSet // voters that have said goodbye
 
 	// If served:
 	group   uint64
@@ -97,7 +111,7 @@ type reply struct {
 	listing []byte
 
 	// If not:
-	silent seats // voters that do not answer polls
+	silent slotSet // voters that do not answer polls
 }
 
 // A status is what a voter says of itself.
@@ -108,17 +122,17 @@ type status struct {
 	hasLeader bool
 }
 
-// A poll carries its sender's status. The answer has the other's status, and repeats era and sentAt.
+// A poll carries its sender's status. The answer has the other's status, and repeats nonce and sentAt.
 type poll struct {
 	status
-	era    uint64
+	nonce  uint64
 	sentAt time.Duration
 }
 
 type goodbye struct {
-	id      uint64
-	gone    seats
-	clients []string // recent ones, whom the other voters should bid goodbye in their turn
+	id       uint64
+	departed slotSet
+	clients  []string // recent ones, whom the other voters should bid goodbye in their turn
 }
 
 // sender returns the Raft ID that a Raft message, poll or answer comes from.
@@ -152,10 +166,12 @@ func (m *message) encode(w *wire.Writer) []byte {
 // decode reads a message for a store of size voters. A request's value and a reply's listing are part of body.
 func (m *message) decode(r *wire.Reader, body []byte, size int) error {
 	r.Reset(body)
-	m.kind = kind(r.UintUpTo(uint64(kindGoodbye)))
+	m.kind = decodeEnum(r, kindGoodbye)
 	switch m.kind {
 	case kindRequest:
-		m.request.decode(r, opDelete)
+		if m.request.decode(r); m.request.op > opDelete {
+			r.Fail(errors.New("a request for an operation that only a leader may propose"))
+		}
 	case kindReply:
 		m.reply.decode(r, size)
 	case kindRaft:
@@ -183,8 +199,8 @@ func (q *request) encode(w *wire.Writer) {
 	}
 }
 
-func (q *request) decode(r *wire.Reader, last operation) {
-	q.op = operation(r.UintUpTo(uint64(last)))
+func (q *request) decode(r *wire.Reader) {
+	q.op = decodeEnum(r, opSettle)
 	q.token = r.Uint()
 	q.group = r.UintUpTo(maxIndex)
 	if q.isSwap() {
@@ -200,7 +216,7 @@ func (p *reply) encode(w *wire.Writer) {
 	w.Uint(uint64(p.verdict))
 	w.Uint(p.token)
 	w.Uint(p.asked)
-	w.Uint(uint64(p.gone))
+	w.Uint(uint64(p.departed))
 	if !p.verdict.served() {
 		w.Uint(uint64(p.silent))
 		return
@@ -212,12 +228,12 @@ func (p *reply) encode(w *wire.Writer) {
 }
 
 func (p *reply) decode(r *wire.Reader, size int) {
-	p.verdict = verdict(r.UintUpTo(uint64(verdictOpening)))
+	p.verdict = decodeEnum(r, verdictOpening)
 	p.token = r.Uint()
 	p.asked = r.UintUpTo(maxIndex)
-	p.gone = decodeSeats(r, size)
+	p.departed = decodeSlots(r, size)
 	if !p.verdict.served() {
-		p.silent = decodeSeats(r, size)
+		p.silent = decodeSlots(r, size)
 		return
 	}
 	if p.group = r.UintUpTo(maxIndex); p.group == 0 {
@@ -233,7 +249,7 @@ func (p *poll) encode(w *wire.Writer) {
 	w.Uint(p.group)
 	w.Bool(p.hasRoster)
 	w.Bool(p.hasLeader)
-	w.Uint(p.era)
+	w.Uint(p.nonce)
 	w.Int(int64(p.sentAt))
 }
 
@@ -242,13 +258,13 @@ func (p *poll) decode(r *wire.Reader) {
 	p.group = r.UintUpTo(maxIndex)
 	p.hasRoster = r.Bool()
 	p.hasLeader = r.Bool()
-	p.era = r.Uint()
+	p.nonce = r.Uint()
 	p.sentAt = time.Duration(r.Int())
 }
 
 func (g *goodbye) encode(w *wire.Writer) {
 	w.Uint(g.id)
-	w.Uint(uint64(g.gone))
+	w.Uint(uint64(g.departed))
 	w.Count(len(g.clients))
 	for _, client := range g.clients {
 		w.String(client)
@@ -257,18 +273,18 @@ func (g *goodbye) encode(w *wire.Writer) {
 
 func (g *goodbye) decode(r *wire.Reader, size int) {
 	g.id = decodeID(r)
-	g.gone = decodeSeats(r, size)
+	g.departed = decodeSlots(r, size)
 	for range r.Count(maxClients) {
 		g.clients = append(g.clients, r.String())
 	}
 }
 
-func decodeSeats(r *wire.Reader, size int) seats { return seats(r.UintUpTo(1<<size - 1)) }
-func decodeVersion(r *wire.Reader) int64         { return int64(r.UintUpTo(math.MaxInt64)) }
+func decodeSlots(r *wire.Reader, size int) slotSet { return slotSet(r.UintUpTo(1<<size - 1)) }
+func decodeVersion(r *wire.Reader) int64           { return int64(r.UintUpTo(math.MaxInt64)) }
 
 func decodeID(r *wire.Reader) uint64 {
 	id := r.Uint()
-	if drawn := id >> seatBits; drawn == 0 || drawn > 1<<59 {
+	if drawn := id >> slotBits; drawn == 0 || drawn > 1<<59 {
 		r.Fail(fmt.Errorf("%#x is not a Raft ID", id))
 	}
 	return id

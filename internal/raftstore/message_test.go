@@ -38,14 +38,14 @@ func samples() []sample {
 		m.Type, m.From, m.To, m.Term = &kind, new(uint64(0x10)), new(uint64(0x21)), new(uint64(2))
 		return message{kind: kindRaft, group: 7, raft: m}
 	}
-	asking := poll{status: status{id: 0x10, group: 7, hasRoster: true}, era: 9, sentAt: time.Second}
+	asking := poll{status: status{id: 0x10, group: 7, hasRoster: true}, nonce: 9, sentAt: time.Second}
 	return []sample{
 		{"list", message{kind: kindRequest, request: request{op: opList, token: 0xabcd, group: 7}}},
 		{"put", message{kind: kindRequest, request: put}},
 		{"listed", message{kind: kindReply, reply: reply{
 			verdict: verdictDone, token: 0xabcd, asked: 7, group: 7, index: 6, listing: listing.Record(),
 		}}},
-		{"no-leader", message{kind: kindReply, reply: reply{verdict: verdictNoLeader, token: 0xabcd, gone: 2, silent: 6}}},
+		{"no-leader", message{kind: kindReply, reply: reply{verdict: verdictNoLeader, token: 0xabcd, departed: 2, silent: 6}}},
 		{"append", raft(pb.MsgApp, &pb.Message{
 			LogTerm: new(uint64(1)), Index: new(uint64(5)), Commit: new(uint64(4)),
 			Entries: []*pb.Entry{
@@ -58,8 +58,8 @@ func samples() []sample {
 		{"snapshot", raft(pb.MsgSnap, &pb.Message{Snapshot: s.snapshot(s.encode())})},
 		{"poll", message{kind: kindPoll, poll: asking}},
 		{"poll-back", message{kind: kindPollBack, poll: asking}},
-		{"answer", message{kind: kindAnswer, poll: poll{status: status{id: 0x21}, era: 9, sentAt: time.Second}}},
-		{"goodbye", message{kind: kindGoodbye, goodbye: goodbye{id: 0x10, gone: 1, clients: []string{"d:1"}}}},
+		{"answer", message{kind: kindAnswer, poll: poll{status: status{id: 0x21}, nonce: 9, sentAt: time.Second}}},
+		{"goodbye", message{kind: kindGoodbye, goodbye: goodbye{id: 0x10, departed: 1, clients: []string{"d:1"}}}},
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -61,9 +62,10 @@ func New(cfg Config, now time.Duration) *Node {
 		cfg.Logger = zap.NewNop()
 	}
 	n := &Node{host: host{Config: cfg, now: now, writer: wire.NewWriter(), reader: wire.NewReader(nil)}}
-	n.seat = n.seatOf(cfg.Self)
-	n.client = client{host: &n.host, leader: noSeat, due: never}
-	if n.seat != noSeat {
+	n.lease, n.awaited, n.leads = timing.Lease(cfg.Lease), n.client.awaits, n.Leading
+	n.slot = n.slotOf(cfg.Self)
+	n.client = client{host: &n.host, leader: noSlot, due: never}
+	if n.slot != noSlot {
 		n.voter = newVoter(&n.host)
 	}
 	return n
@@ -82,6 +84,19 @@ func (n *Node) Receive(now time.Duration, from string, body []byte) error {
 	err := n.dispatch(from, body)
 	n.finishEvent()
 	return err
+}
+
+// Reset says that the connection to addr was reset or refused, so its process has probably died. If that is the leader,
+// the search for another begins without waiting for a timeout.
+func (n *Node) Reset(now time.Duration, addr string) {
+	n.now = now
+	if slot := n.slotOf(addr); slot != noSlot {
+		n.client.suspect(slot)
+		if n.voter != nil {
+			n.voter.suspect(slot)
+		}
+		n.finishEvent()
+	}
 }
 
 // Tick does what is due.
@@ -119,14 +134,14 @@ func (n *Node) Retire(now time.Duration) {
 }
 
 // Retired reports whether what Retire began is done or given up. A member that does not vote has nothing to do.
-func (n *Node) Retired() bool { return n.voter == nil || n.voter.gone.has(n.seat) }
+func (n *Node) Retired() bool { return n.voter == nil || n.voter.departed.has(n.slot) }
 
 // Deserted reports whether so many voters have said goodbye, this one included, that no majority remains.
 func (n *Node) Deserted() bool {
 	if n.voter != nil {
-		return !n.isMajority(n.everyone() &^ n.voter.gone)
+		return !n.isMajority(n.everyone() &^ n.voter.departed)
 	}
-	return !n.isMajority(n.everyone() &^ n.client.gone)
+	return !n.isMajority(n.everyone() &^ n.client.departed)
 }
 
 // Counters returns the counts since New.
@@ -150,34 +165,36 @@ func (n *Node) finishEvent() {
 
 func (n *Node) dispatch(from string, body []byte) error {
 	var m message
-	if err := m.decode(n.reader, body, len(n.Voters)); err != nil {
+	if err := m.decode(n.reader, body, len(n.Voters)); errors.Is(err, errUnknown) {
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("embedded store: %w", err)
 	}
-	seat := n.seatOf(from)
+	slot := n.slotOf(from)
 	switch {
-	case seat == noSeat && m.kind != kindRequest:
+	case slot == noSlot && m.kind != kindRequest:
 		return errors.New("embedded store: a voter's message from a member that does not vote")
 	case m.kind == kindReply:
-		return n.client.handleReply(seat, &m.reply)
+		return n.client.handleReply(slot, &m.reply)
 	case m.kind == kindGoodbye:
-		n.client.handleGoodbye(seat, m.goodbye.gone)
-		if n.voter != nil && seat != n.seat {
-			n.voter.handleGoodbye(seat, &m.goodbye)
+		n.client.handleGoodbye(slot, m.goodbye.departed)
+		if n.voter != nil && slot != n.slot {
+			n.voter.handleGoodbye(slot, &m.goodbye)
 		}
 		return nil
 	case n.voter == nil:
 		return errors.New("embedded store: a message for a voter, and this member does not vote")
 	case m.kind == kindRequest:
-		n.voter.handleRequest(from, seat, m.request)
+		n.voter.handleRequest(from, slot, m.request)
 		return nil
-	case seat == n.seat || seatOfID(m.sender()) != seat:
+	case slot == n.slot || slotOfID(m.sender()) != slot:
 		return errors.New("embedded store: a message with the ID of another voter than its sender")
 	case m.kind == kindRaft:
-		return n.voter.handleRaft(seat, m.group, m.raft)
+		return n.voter.handleRaft(slot, m.group, m.raft)
 	case m.kind == kindAnswer:
-		n.voter.handleAnswer(seat, m.poll)
+		n.voter.handleAnswer(slot, m.poll)
 	default:
-		n.voter.handlePoll(seat, m.poll, m.kind == kindPollBack)
+		n.voter.handlePoll(slot, m.poll, m.kind == kindPollBack)
 	}
 	return nil
 }
@@ -185,26 +202,30 @@ func (n *Node) dispatch(from string, body []byte) error {
 // A host is what the client and the voter of one Node share.
 type host struct {
 	Config
-	seat     int           // of Self, or noSeat
+	slot     int           // of Self, or noSlot
 	now      time.Duration // of the event in hand
 	writer   *wire.Writer
 	reader   *wire.Reader
 	loopback [][]byte // packets to Self, which finishEvent empties
 	counters Counters
+	lease    timing.Lease
+
+	awaited func(token uint64) bool // reports whether the client waits for that call
+	leads   func() bool             // reports whether the voter is the leader
 }
 
-func (h *host) seatOf(address string) int {
+func (h *host) slotOf(address string) int {
 	return slices.IndexFunc(h.Voters, func(voter string) bool { return strings.EqualFold(voter, address) })
 }
 
-func (h *host) everyone() seats         { return 1<<len(h.Voters) - 1 }
-func (h *host) isMajority(s seats) bool { return s.count() > len(h.Voters)/2 }
+func (h *host) everyone() slotSet         { return 1<<len(h.Voters) - 1 }
+func (h *host) isMajority(s slotSet) bool { return s.count() > len(h.Voters)/2 }
 
 // addresses lists the voters in s for a person to read.
-func (h *host) addresses(s seats) string {
+func (h *host) addresses(s slotSet) string {
 	var list []string
-	for seat, address := range h.Voters {
-		if s.has(seat) {
+	for slot, address := range h.Voters {
+		if s.has(slot) {
 			list = append(list, address)
 		}
 	}
@@ -213,10 +234,10 @@ func (h *host) addresses(s seats) string {
 
 func (h *host) send(to string, m *message) { h.transmit(to, m.encode(h.writer)) }
 
-func (h *host) multicast(to seats, m *message) {
+func (h *host) multicast(to slotSet, m *message) {
 	body := m.encode(h.writer)
-	for seat, address := range h.Voters {
-		if to.has(seat) {
+	for slot, address := range h.Voters {
+		if to.has(slot) {
 			h.transmit(address, body)
 		}
 	}
@@ -230,15 +251,10 @@ func (h *host) transmit(to string, body []byte) {
 	}
 }
 
-// nextPause returns the pause before sending again, given the last pause or zero. It starts short even under a long
-// Lease, so that one lost packet does not cost minutes.
+// nextPause returns the pause before sending again, given the last pause or zero.
 func (h *host) nextPause(last time.Duration) time.Duration {
 	if last == 0 {
-		return min(h.Lease/32, 200*time.Millisecond)
+		return h.lease.RaftFirstResend()
 	}
-	return min(2*last, h.longestPause())
+	return min(2*last, h.lease.RaftLongestResend())
 }
-
-func (h *host) longestPause() time.Duration    { return h.Lease / 8 }
-func (h *host) heartbeatPeriod() time.Duration { return h.Lease / 30 }
-func (h *host) electionTimeout() time.Duration { return electionTicks * h.heartbeatPeriod() }

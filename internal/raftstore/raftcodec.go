@@ -45,7 +45,7 @@ func decodeRaft(r *wire.Reader, size int) *pb.Message {
 		from, to, term, logTerm, index, commit, hint uint64
 		reject                                       bool
 	})
-	f.kind = pb.MessageType(r.UintUpTo(uint64(pb.MsgForgetLeader)))
+	f.kind = decodeEnum(r, pb.MsgForgetLeader)
 	f.from, f.to = decodeID(r), decodeID(r)
 	f.term, f.logTerm = r.UintUpTo(maxIndex), r.UintUpTo(maxIndex)
 	f.index, f.commit = r.UintUpTo(maxIndex), r.UintUpTo(maxIndex)

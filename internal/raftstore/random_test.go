@@ -38,20 +38,26 @@ func (w *world) renew(i int) *renewals {
 	created := w.call(i, storecall.Call{Key: key, Value: []byte("lease"), Timeout: 2 * w.lease})
 	require.NoError(w.t, created.Err)
 	version := created.Version
-	var attempt func()
+	var attempt, write func()
 	attempt = func() {
 		if wait := r.lastAt + w.lease/5 - w.now; wait > 0 {
 			w.after(wait, attempt)
 			return
 		}
+		write()
+		w.after(w.lease/16, attempt)
+	}
+	write = func() {
 		sentAt := w.now
 		w.begin(i, storecall.Call{Key: key, Old: version, Value: []byte("lease")}, func(result storecall.Result) {
 			if result.Err == nil {
 				r.longest = max(r.longest, w.now-r.lastAt)
 				version, r.lastAt = result.Version, sentAt
+				if w.now >= sentAt+w.lease/5 {
+					write() // the next renewal is overdue
+				}
 			}
 		})
-		w.after(w.lease/16, attempt)
 	}
 	var reread func() // finds the version after a write whose every reply was lost
 	reread = func() {

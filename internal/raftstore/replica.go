@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -14,7 +15,6 @@ import (
 )
 
 const (
-	electionTicks      = 3
 	maxAppendSize      = 64 << 10 // of the entries in one message, unless it has only one
 	maxUncommittedSize = 4 << 20  // at which a leader takes no more proposals
 	maxLogSize         = 32 << 20 // at which a replica is given up: no sane leader gets near it
@@ -25,7 +25,7 @@ const (
 // A replica is one Raft node with its log and state. It has one ID and belongs to one group for all its life.
 type replica struct {
 	id, group uint64
-	size      int           // the number of seats
+	size      int           // the number of slotSet
 	raw       *raft.RawNode // touched only inside run
 	log       *raft.MemoryStorage
 	state     *state
@@ -85,7 +85,7 @@ func newReplica(id, group uint64, size int, founders roster) (*replica, error) {
 	var err error
 	r.raw, err = raft.NewRawNode(&raft.Config{
 		ID:                        id,
-		ElectionTick:              electionTicks,
+		ElectionTick:              2, // unused, as Raft is never ticked, but it must exceed HeartbeatTick
 		HeartbeatTick:             1,
 		Storage:                   storage{r.log, r},
 		MaxSizePerMsg:             maxAppendSize,
@@ -122,6 +122,44 @@ func (r *replica) check(m *pb.Message) error {
 		return fmt.Errorf("embedded store: a %v names entry %d of a log that ends at %d", m.GetType(), claimed, last)
 	}
 	return nil
+}
+
+// commitEarly raises the commit index of a leader's append if the leader and this follower are a majority by themselves.
+// The entries are committed as soon as the follower has stored them, so it need not wait a round trip to be told. That
+// halves the time in which a voter renews its lease, which counts when every hop waits for a processor.
+//
+// As in Raft's own rule, the last entry must be of the leader's term. No change of the roster may be pending, because
+// it would alter what a majority is. Raft ignores the index if the append does not fit the log.
+func (r *replica) commitEarly(m *pb.Message) {
+	entries := m.GetEntries()
+	isPair := func(id uint64) bool { return id == r.id || id == m.GetFrom() }
+	if len(entries) == 0 || entries[len(entries)-1].GetTerm() != m.GetTerm() || r.state.joint() || !r.state.hasQuorum(isPair) {
+		return
+	}
+	if last, _ := r.log.LastIndex(); last > r.state.index {
+		pending, err := r.log.Entries(r.state.index+1, last+1, math.MaxUint64)
+		if err != nil || slices.ContainsFunc(pending, changesRoster) {
+			return
+		}
+	}
+	if !slices.ContainsFunc(entries, changesRoster) {
+		m.Commit = new(max(m.GetCommit(), entries[len(entries)-1].GetIndex()))
+	}
+}
+
+func changesRoster(entry *pb.Entry) bool { return entry.GetType() == pb.EntryConfChangeV2 }
+
+// stepLocal gives Raft a message that its own clock would produce. Raft takes those only from a local thread.
+func stepLocal(raw *raft.RawNode, kind pb.MessageType) {
+	_ = raw.Step(&pb.Message{Type: &kind, From: new(raft.LocalApplyThread)})
+}
+
+func sendHeartbeats(raw *raft.RawNode) { stepLocal(raw, pb.MsgBeat) }
+
+// stepDown ends a leader's term of office. The first check marks every follower as silent, and the second finds them so.
+func stepDown(raw *raft.RawNode) {
+	stepLocal(raw, pb.MsgCheckQuorum)
+	stepLocal(raw, pb.MsgCheckQuorum)
 }
 
 // run does action and all the work that follows, and fills r.output. After an error the replica must be dropped.
@@ -199,8 +237,9 @@ func (r *replica) apply(entry *pb.Entry) error {
 	}
 	var q request
 	r.reader.Reset(entry.GetData())
-	q.decode(r.reader, opSettle)
+	q.decode(r.reader)
 	switch {
+	case errors.Is(r.reader.Err(), errUnknown):
 	case r.reader.Err() != nil:
 		return r.reader.Err()
 	case q.op == opOpen:
@@ -222,7 +261,7 @@ func (r *replica) reconfigure(data []byte) error {
 	configuration := r.raw.ApplyConfChange(change)
 	incoming, ok := rosterOf(configuration.GetVoters(), r.size)
 	if !ok || len(configuration.GetLearners())+len(configuration.GetLearnersNext()) > 0 {
-		return errors.New("it does not leave one voter in each seat")
+		return errors.New("it does not leave one voter in each slot")
 	}
 	r.state.outgoing = nil
 	if len(configuration.GetVotersOutgoing()) > 0 {

@@ -43,7 +43,6 @@ func TestMessagesThatWouldPanicRaftAreRefused(t *testing.T) {
 	}{
 		"do not send MsgProp":           {1, 0, &pb.Message{Type: pb.MsgProp.Enum()}},
 		"do not send MsgHup":            {1, 0, &pb.Message{Type: pb.MsgHup.Enum()}},
-		"at most 23":                    {1, 0, &pb.Message{Type: pb.MessageType(-1).Enum()}},
 		"another voter than its sender": {1, 1, &pb.Message{Type: pb.MsgHeartbeat.Enum()}},
 		"MsgHeartbeat names entry 999":  {0, 1, &pb.Message{Type: pb.MsgHeartbeat.Enum(), Commit: new(uint64(999))}},
 		"MsgAppResp names entry 999":    {1, 0, &pb.Message{Type: pb.MsgAppResp.Enum(), Index: new(uint64(999))}},
@@ -86,7 +85,7 @@ func TestSenselessLogCostsOnlyThatReplica(t *testing.T) {
 }
 
 func TestLogThatIsNeverCommittedIsBounded(t *testing.T) {
-	w := openWorld(t, 3, 0)
+	w := openWorld(t, 5, 0)
 	for sent := 0; w.counters().Panics == 0; sent += maxValueSize {
 		require.LessOrEqual(t, sent, maxLogSize)
 		require.NoError(t, w.forgeAppend(&pb.Entry{Data: make([]byte, maxValueSize)}, false))

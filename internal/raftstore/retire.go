@@ -21,7 +21,7 @@ type retiring struct {
 	stopping  bool
 	giveUpAt  time.Duration // never unless a hand-over is under way
 	successor uint64        // who has been asked to lead
-	gone      seats         // said goodbye and not come back
+	departed  slotSet       // said goodbye and not come back
 
 	clients  map[string]time.Duration // members that do not vote, and when they last called
 	prunedAt time.Duration
@@ -33,7 +33,7 @@ func (v *voter) retire() {
 	}
 	v.stopping = true
 	if v.leading() {
-		v.giveUpAt = v.now + v.Lease/5
+		v.giveUpAt = v.now + v.lease.RaftTransfer()
 	} else {
 		v.sayGoodbye()
 	}
@@ -42,17 +42,25 @@ func (v *voter) retire() {
 // handOver goes on until another voter leads: the election may need this one's vote.
 func (v *voter) handOver() {
 	switch {
-	case v.now >= v.giveUpAt || v.replica == nil || !v.isMajority(v.others()&^v.gone):
+	case v.now >= v.giveUpAt || v.replica == nil || !v.isMajority(v.others()&^v.departed):
 		v.sayGoodbye()
 	case v.leading():
 		if successor := v.bestSuccessor(); successor == raft.None {
 			v.sayGoodbye()
-		} else if v.successor == raft.None || v.gone.has(seatOfID(v.successor)) {
+		} else if v.successor == raft.None || v.departed.has(slotOfID(v.successor)) {
 			v.successor = successor
 			v.drive(func(raw *raft.RawNode) { raw.TransferLeader(successor) })
 		}
 	case v.hasLeader():
 		v.sayGoodbye()
+	}
+}
+
+// cancelTransfer ends a transfer of leadership that has not succeeded, so that handOver asks again.
+func (v *voter) cancelTransfer() {
+	if v.successor != raft.None {
+		v.successor = raft.None
+		v.drive(func(raw *raft.RawNode) { raw.TransferLeader(v.id) })
 	}
 }
 
@@ -62,8 +70,8 @@ func (v *voter) bestSuccessor() (best uint64) {
 	roster := v.replica.state.roster
 	v.drive(func(raw *raft.RawNode) {
 		raw.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
-			seat := seatOfID(id)
-			live := (v.others() &^ v.gone).has(seat) && v.now-v.peers[seat].heardAt < v.electionTimeout()
+			slot := slotOfID(id)
+			live := (v.others() &^ v.departed).has(slot) && v.respondedSince(id, v.now-v.followerPatience())
 			if live && roster.includes(id) && (best == raft.None || progress.Match > longest) {
 				best, longest = id, progress.Match
 			}
@@ -74,49 +82,47 @@ func (v *voter) bestSuccessor() (best uint64) {
 
 func (v *voter) sayGoodbye() {
 	v.giveUpAt = never
-	v.gone |= only(v.seat)
+	v.departed |= only(v.slot)
 	v.pruneClients()
 	clients := slices.Sorted(maps.Keys(v.clients))
-	v.multicast(v.others(), &message{kind: kindGoodbye, goodbye: goodbye{id: v.id, gone: v.gone, clients: clients}})
+	v.multicast(v.others(), &message{kind: kindGoodbye, goodbye: goodbye{id: v.id, departed: v.departed, clients: clients}})
 	v.tellClients()
 }
 
 func (v *voter) tellClients() {
 	v.pruneClients()
 	for _, client := range slices.Sorted(maps.Keys(v.clients)) {
-		v.send(client, &message{kind: kindGoodbye, goodbye: goodbye{id: v.id, gone: v.gone}})
+		v.send(client, &message{kind: kindGoodbye, goodbye: goodbye{id: v.id, departed: v.departed}})
 	}
 }
 
-func (v *voter) handleGoodbye(seat int, g *goodbye) {
-	if known := v.peers[seat].id; known != 0 && known != g.id || v.gone.has(seat) {
-		return // from a predecessor in that seat, or repeated
+func (v *voter) handleGoodbye(slot int, g *goodbye) {
+	if known := v.peers[slot].id; known != 0 && known != g.id || v.departed.has(slot) {
+		return // from a predecessor in that slot, or repeated
 	}
-	v.peers[seat].id = g.id
-	v.gone |= only(seat)
+	v.peers[slot].id = g.id
+	v.departed |= only(slot)
 	for _, client := range g.clients {
-		if v.seatOf(client) == noSeat {
+		if v.slotOf(client) == noSlot {
 			v.noteClient(client)
 		}
 	}
-	if v.hasLeader() && !v.leading() && v.replica.leader == g.id {
-		v.raftAt = v.now
-	}
-	if !v.isMajority(v.everyone() &^ v.gone) {
+	v.suspect(slot)
+	if !v.isMajority(v.everyone() &^ v.departed) {
 		v.tellClients() // only the leader hears from them, so the other voters' goodbyes do not reach them
 	}
 }
 
-// see notes a sign of life from id. A new ID in a seat means that its voter is back.
+// see notes a sign of life from id. A new ID in a slot means that its voter is back.
 func (v *voter) see(id uint64) {
-	if seat := seatOfID(id); seat != v.seat && v.peers[seat].id != id {
-		v.peers[seat].id = id
-		v.gone &^= only(seat)
+	if slot := slotOfID(id); slot != v.slot && v.peers[slot].id != id {
+		v.peers[slot].id = id
+		v.departed &^= only(slot)
 	}
 }
 
 func (v *voter) noteClient(address string) {
-	if v.now-v.prunedAt >= v.Lease {
+	if v.now-v.prunedAt >= v.lease.RaftCallerMemory() {
 		v.pruneClients()
 	}
 	if _, known := v.clients[address]; known || len(v.clients) < maxClients && len(address) <= maxAddressSize {
@@ -126,5 +132,5 @@ func (v *voter) noteClient(address string) {
 
 func (v *voter) pruneClients() {
 	v.prunedAt = v.now
-	maps.DeleteFunc(v.clients, func(_ string, calledAt time.Duration) bool { return v.now-calledAt > v.Lease })
+	maps.DeleteFunc(v.clients, func(_ string, calledAt time.Duration) bool { return v.now-calledAt > v.lease.RaftCallerMemory() })
 }

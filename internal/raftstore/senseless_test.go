@@ -35,11 +35,11 @@ func (b *babbler) near(v uint64) uint64 {
 	return []uint64{v, v, v, v, v, v, v, v, v + 1, v + 1, v - 1, v + 2, v + 1000, 0, 1, maxIndex}[b.choose(16)]
 }
 
-func (b *babbler) id(seat int) uint64 {
+func (b *babbler) id(slot int) uint64 {
 	if b.choose(8) == 7 {
-		return uint64(1+b.choose(3))<<seatBits | uint64(b.choose(4))
+		return uint64(1+b.choose(3))<<slotBits | uint64(b.choose(4))
 	}
-	return b.members[seat].voter.id
+	return b.members[slot].voter.id
 }
 
 func (b *babbler) request(group, index uint64) request {
@@ -64,16 +64,16 @@ func (b *babbler) message(from, to int) *message {
 		c := &b.members[to].client
 		m.reply = reply{
 			verdict: verdict(b.choose(int(verdictOpening) + 1)), asked: c.group, group: m.group, index: b.near(index),
-			gone: seats(b.choose(8)), silent: seats(b.choose(8)), listing: []byte{byte(b.choose(3))},
+			departed: slotSet(b.choose(8)), silent: slotSet(b.choose(8)), listing: []byte{byte(b.choose(3))},
 		}
 		if len(c.calls) > 0 {
 			m.reply.token = c.calls[0].token
 		}
 	case kindPoll, kindPollBack, kindAnswer:
 		s := status{id: b.id(from), group: m.group * uint64(b.choose(2)), hasRoster: b.flip(), hasLeader: b.flip()}
-		m.poll = poll{status: s, era: v.era, sentAt: time.Duration(b.near(uint64(v.now)))}
+		m.poll = poll{status: s, nonce: v.pollNonce, sentAt: time.Duration(b.near(uint64(v.now)))}
 	case kindGoodbye:
-		m.goodbye = goodbye{id: b.id(from), gone: seats(b.choose(8)), clients: []string{"", "a:1", "z:1"}}
+		m.goodbye = goodbye{id: b.id(from), departed: slotSet(b.choose(8)), clients: []string{"", "a:1", "z:1"}}
 	default:
 		m.kind, m.raft = kindRaft, b.raft(group, term, index)
 		m.raft.From, m.raft.To = new(b.id(from)), new(b.id(to))

@@ -42,8 +42,8 @@ func (v *voter) canServe() bool {
 	return v.established() && v.replica.state.open && v.giveUpAt == never
 }
 
-func (v *voter) handleRequest(from string, seat int, q request) {
-	if seat == noSeat {
+func (v *voter) handleRequest(from string, slot int, q request) {
+	if slot == noSlot {
 		v.noteClient(from)
 	}
 	if v.canServe() {
@@ -52,10 +52,10 @@ func (v *voter) handleRequest(from string, seat int, q request) {
 	}
 	if len(v.parked) < maxCallers && v.parkedSize+len(q.value) <= maxParkedSize {
 		q.value = bytes.Clone(q.value)
-		v.parked = append(v.parked, parkedRequest{request: q, from: from, until: v.now + v.longestPause()*9/8})
+		v.parked = append(v.parked, parkedRequest{request: q, from: from, until: v.now + v.lease.RaftLongestResend()*9/8})
 		v.parkedSize += len(q.value)
 	}
-	v.reply(caller{address: from, token: q.token, asked: q.group}, v.excuse())
+	v.reply(caller{address: from, token: q.token, asked: q.group}, v.rejection())
 }
 
 func (v *voter) serve(from string, q *request) {
@@ -113,6 +113,9 @@ func (v *voter) answerCallers(out *output) {
 		if c, ok := v.swaps[outcome.token]; ok {
 			delete(v.swaps, outcome.token)
 			v.reply(c, outcome)
+		} else if v.hasLeader() && !v.leading() && v.awaited(outcome.token) {
+			// The leader's reply would say the same, up to one round trip later.
+			v.reply(caller{address: v.Self, token: outcome.token, asked: v.replica.group}, outcome)
 		}
 	}
 	confirmed := min(out.reads, len(v.reads))
@@ -144,8 +147,8 @@ func (v *voter) dismissCallers() {
 	clear(v.swaps)
 }
 
-// excuse says why this voter cannot serve.
-func (v *voter) excuse() reply {
+// rejection says why this voter cannot serve.
+func (v *voter) rejection() reply {
 	switch {
 	case v.established() && !v.replica.state.open:
 		return reply{verdict: verdictOpening}
@@ -160,7 +163,7 @@ func (v *voter) excuse() reply {
 }
 
 func (v *voter) reply(to caller, p reply) {
-	p.token, p.asked, p.gone = to.token, to.asked, v.gone
+	p.token, p.asked, p.departed = to.token, to.asked, v.departed
 	if p.verdict.served() {
 		p.group, p.index = v.replica.group, v.replica.state.index
 	}

@@ -63,6 +63,11 @@ func newState() *state { return &state{byToken: make(map[uint64]int)} }
 
 func (s *state) joint() bool { return len(s.outgoing) > 0 }
 
+// hasQuorum reports whether the IDs that pass test are a majority of the roster, and during a joint change of both.
+func (s *state) hasQuorum(test func(id uint64) bool) bool {
+	return s.roster.hasMajority(test) && (!s.joint() || s.outgoing.hasMajority(test))
+}
+
 // versionAt is the version that a swap at index writes. The group's ID is an offset, so that a version read in one
 // group matches nothing in the next.
 func versionAt(group, index uint64) int64 { return int64(group + index) }
@@ -196,9 +201,9 @@ func decodeState(data []byte, size int) (*state, error) {
 
 func decodeRoster(r *wire.Reader, size int) roster {
 	ids := make(roster, size)
-	for seat := range ids {
-		if ids[seat] = decodeID(r); seatOfID(ids[seat]) != seat {
-			r.Fail(errors.New("a voter in another's seat"))
+	for slot := range ids {
+		if ids[slot] = decodeID(r); slotOfID(ids[slot]) != slot {
+			r.Fail(errors.New("a voter in another's slot"))
 		}
 	}
 	return ids

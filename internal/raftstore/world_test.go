@@ -62,6 +62,9 @@ type member struct {
 	waiting map[uint64]func(storecall.Result)
 	results []storecall.Result
 	sent    int
+
+	// How long after it is due a member that is short of CPU handles a packet or a timer.
+	packetLag, timerLag time.Duration
 }
 
 type packet struct {
@@ -182,7 +185,7 @@ func (w *world) send(from int, address string, body []byte) {
 		delays = w.route(p)
 	}
 	for _, delay := range delays {
-		w.after(delay, func() { w.deliver(p) })
+		w.after(delay+w.members[to].packetLag, func() { w.deliver(p) })
 	}
 }
 
@@ -233,7 +236,7 @@ func (w *world) finish(m *member) {
 		return
 	}
 	m.tickAt = deadline
-	w.after(max(0, time.Duration(float64(deadline-w.clock(m))/m.rate)+2), func() {
+	w.after(max(0, time.Duration(float64(deadline-w.clock(m))/m.rate)+2)+m.timerLag, func() {
 		w.whenAwake(m, func() {
 			if m.Node != node || m.tickAt != deadline {
 				return

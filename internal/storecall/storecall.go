@@ -27,6 +27,10 @@ type Result struct {
 	Records []store.Record // of a List, in any order
 	Version int64          // of a Swap
 	Err     error
+
+	// LeaseCap is the longest lease that this result may be trusted for, or zero if the store sets no limit. An embedded
+	// store that is founded anew waits only so long for the leases of the one before it.
+	LeaseCap time.Duration
 }
 
 // ErrReplaced says that the store has been founded anew: everything read before is void, and no Call made before this

@@ -1,0 +1,145 @@
+package raftstore
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/godmutex/go-dmutex/internal/storecall"
+)
+
+// starvedWakeUp is how long a goroutine waits for a processor that it shares with 50 busy ones.
+const starvedWakeUp = 500 * time.Millisecond
+
+func TestStarvedVotersKeepTheirLeaderAndEveryLease(t *testing.T) {
+	for _, timerLag := range []time.Duration{0, starvedWakeUp} { // Go often runs a timer sooner than a socket's reader
+		for seed := range effort[uint64](1, 3, 200) {
+			w := newWorld(t, seed, 3, 1)
+			w.startAll()
+			w.run(lease + lease/10)
+			var all []*renewals
+			for i := range w.members {
+				all = append(all, w.renew(i))
+			}
+			w.run(w.upTo(lease))
+			term := w.members[0].voter.replica.term
+			for _, m := range w.members[:3] {
+				m.packetLag, m.timerLag = starvedWakeUp, timerLag
+			}
+			w.run(10 * lease)
+			require.True(t, w.members[0].Leading())
+			require.Equal(t, term, w.members[0].voter.replica.term)
+			for i, r := range all {
+				require.Less(t, max(r.longest, w.now-r.lastAt), lease*8/10, "member %d, seed %d", i, seed)
+			}
+		}
+	}
+}
+
+func TestStarvedVotersStillElectALeader(t *testing.T) {
+	for _, timerLag := range []time.Duration{0, starvedWakeUp} {
+		for seed := range effort[uint64](2, 8, 200) {
+			w := newWorld(t, seed, 3, 1)
+			for _, m := range w.members[:3] {
+				m.packetLag, m.timerLag = starvedWakeUp, timerLag
+			}
+			w.startAll()
+			w.await(4*lease, "all to vote", w.allVoting)
+			w.stop(w.leader())
+			require.NoError(t, w.call(3, storecall.Call{Timeout: 4 * lease}).Err, "seed %d", seed)
+		}
+	}
+}
+
+func TestFollowerLearnsOfItsOwnWriteInOneRoundTrip(t *testing.T) {
+	for voters, hops := range map[int]time.Duration{2: 2, 3: 2, 4: 4, 5: 4} {
+		w := openWorld(t, voters, 0)
+		w.mustList(1)
+		began := w.now
+		w.mustSwap(1, "key", 0, []byte("value"))
+		require.Equal(t, hops*latency, w.now-began, "%d voters", voters)
+	}
+}
+
+func TestWriteThatOnlyAFollowerKnowsToBeCommittedOutlivesTheLeader(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	w.mustList(1)
+	w.drop(func(p *packet, m *message) bool { return m.kind == kindRaft && p.to != 1 })
+	w.mustSwap(1, "key", 0, []byte("value"))
+	require.Empty(t, w.members[0].voter.replica.state.records)
+	w.isolate(1)
+	require.Len(t, w.mustList(2), 1)
+}
+
+func TestWriteSucceedsSoonAfterTheLeaderFails(t *testing.T) {
+	for _, c := range []struct {
+		fault         string
+		median, worst time.Duration
+	}{
+		{"stopped", lease * 13 / 100, lease / 5},
+		{"stopped, two leases after a starved spell", lease * 13 / 100, lease / 5},
+		{"killed", lease / 30, lease / 10},
+		{"deaf", lease * 45 / 100, lease / 2},
+	} {
+		var waits []time.Duration
+		for seed := range effort[uint64](6, 30, 2000) {
+			voters := 3 + 2*int(seed%2)
+			w := newWorld(t, seed, voters, 1)
+			w.startAll()
+			w.run(lease + lease/10)
+			w.mustList(voters)
+			w.route = lossy(w, 0, 2*latency)
+			if c.fault == "stopped, two leases after a starved spell" {
+				for _, lag := range []time.Duration{starvedWakeUp, 0} {
+					for _, m := range w.members {
+						m.packetLag, m.timerLag = lag, lag
+					}
+					w.run(2*lease + 3*starvedWakeUp)
+				}
+			}
+			w.run(w.upTo(lease / 5))
+			switch leader := w.leader(); c.fault {
+			case "killed":
+				w.kill(leader)
+			case "deaf":
+				w.drop(func(p *packet, _ *message) bool { return p.to == leader })
+			default:
+				w.stop(leader)
+			}
+			began := w.now
+			w.mustSwap(voters, "key", 0, []byte("value"))
+			waits = append(waits, w.now-began)
+		}
+		slices.Sort(waits)
+		summary := fmt.Sprintf("%s: median %v, worst %v", c.fault, waits[len(waits)/2], slices.Max(waits))
+		t.Log(summary)
+		require.Less(t, waits[len(waits)/2], c.median, summary)
+		require.Less(t, slices.Max(waits), c.worst, summary)
+	}
+}
+
+// kill stops a member, and resets the others' connections to it.
+func (w *world) kill(i int) {
+	w.stop(i)
+	for _, m := range w.members {
+		if m.Node != nil {
+			m.Reset(w.clock(m), w.members[i].address)
+			w.finish(m)
+		}
+	}
+}
+
+func TestResetConnectionToALiveLeaderDeposesNobody(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	follower, term := w.members[1], w.members[0].voter.replica.term
+	for range 50 {
+		follower.Reset(w.clock(follower), "a:1")
+		w.finish(follower)
+		w.run(w.upTo(lease / 10))
+	}
+	require.True(t, w.members[0].Leading())
+	require.Equal(t, term, w.members[0].voter.replica.term)
+}

@@ -1,0 +1,168 @@
+package raftstore
+
+import (
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
+)
+
+// hastyCampaigns is how many campaigns in a row follow each other quickly.
+const hastyCampaigns = 4
+
+// electing holds Raft's timers. Raft itself is never ticked, because its timeouts are fixed numbers of ticks and draw
+// from a random source that cannot be seeded. Safety depends on none of these times.
+type electing struct {
+	// raftAt is a leader's next heartbeat, the time at which a follower looks whether its leader has gone silent, or
+	// else the next campaign.
+	raftAt     time.Duration
+	yieldUntil time.Duration // see yields
+	campaigns  int           // since this voter last had a leader
+
+	leaderSince time.Duration // when this voter last became the leader
+	heardFrom   uint64        // the sender of the last message from a leader
+	heardTerm   uint64        // the term of that message
+	heardAt     time.Duration // when that message came
+
+	delay     delayGauge
+	roundTrip time.Duration // of the latest poll
+}
+
+func (v *voter) observeDelay(delay time.Duration) {
+	v.delay.observe(v.now, v.lease.RaftDelayMemory(), delay)
+}
+
+// followerPatience is how long a follower lets its leader be silent. The leader's timer and the follower's reader may
+// both be late, so it allows for the measured delay more than twice.
+func (v *voter) followerPatience() time.Duration {
+	return min(max(v.lease.RaftElection(), 3*v.delay.peak()), v.lease.RaftLongestElection())
+}
+
+// leaderPatience is how long a leader goes on without answers from a majority. It is long even on an idle machine,
+// because load comes without warning, and an election under load takes longer than a lease lasts. Followers that do
+// not hear the leader replace it without waiting for this.
+func (v *voter) leaderPatience() time.Duration {
+	return v.lease.RaftLongestElection() + v.followerPatience() - v.lease.RaftElection()
+}
+
+func (v *voter) tickRaft() {
+	switch {
+	case v.leading():
+		v.tickLeader()
+	case !v.hasLeader():
+		v.campaign()
+	case v.now < v.heardAt+v.followerPatience():
+		v.raftAt = v.heardAt + v.followerPatience()
+	default:
+		v.forgetLeader()
+	}
+}
+
+func (v *voter) tickLeader() {
+	v.raftAt = v.now + v.lease.RaftHeartbeat()
+	since := v.now - v.leaderPatience()
+	answers := func(id uint64) bool { return id == v.id || v.respondedSince(id, since) }
+	if v.leaderSince <= since && !v.replica.state.hasQuorum(answers) {
+		v.drive(stepDown)
+		return
+	}
+	if v.drive(sendHeartbeats) {
+		v.cancelTransfer()
+	}
+}
+
+func (v *voter) respondedSince(id uint64, since time.Duration) bool {
+	p := &v.peers[slotOfID(id)]
+	return p.responder == id && p.respondedAt > since
+}
+
+// forgetLeader lets this voter grant votes, and has it campaign soon.
+func (v *voter) forgetLeader() {
+	if v.drive(func(raw *raft.RawNode) { _ = raw.ForgetLeader() }) {
+		v.raftAt = v.now + 1 + v.jitter()/2
+	}
+}
+
+// suspect is told that the voter in slot has probably stopped. A wrong suspicion is harmless: the other followers
+// still have their leader, and ignore this one's campaign.
+func (v *voter) suspect(slot int) {
+	if v.hasLeader() && !v.leading() && slotOfID(v.replica.leader) == slot {
+		v.forgetLeader()
+	}
+}
+
+func (v *voter) campaign() {
+	v.campaigns++
+	v.deferCampaign()
+	if !v.stopping {
+		v.drive(func(raw *raft.RawNode) { _ = raw.Campaign() })
+	}
+}
+
+// deferCampaign sets the time of the next campaign. The first few come quickly, because a lost vote is the likely
+// trouble and leases are running out. None comes before the votes of the last one could have arrived.
+func (v *voter) deferCampaign() {
+	pause := v.lease.RaftElection()/2 + v.jitter()
+	if v.campaigns <= hastyCampaigns {
+		pause /= 2
+	}
+	if slow := v.roundTrip * 3 / 2; pause < slow {
+		pause = slow + time.Duration(v.Rand.Int64N(int64(slow)))
+	}
+	v.raftAt = v.now + pause
+}
+
+func (v *voter) jitter() time.Duration {
+	return time.Duration(v.Rand.Int64N(int64(v.lease.RaftElection())))
+}
+
+// noteRaftMessage updates the timers after Raft has handled m.
+func (v *voter) noteRaftMessage(slot int, m *pb.Message) {
+	r := v.replica
+	switch m.GetType() {
+	case pb.MsgApp, pb.MsgHeartbeat, pb.MsgSnap:
+		if r.leader == m.GetFrom() && r.term == m.GetTerm() {
+			if v.heardTerm == r.term {
+				v.observeDelay(v.now - v.heardAt - v.lease.RaftHeartbeat())
+			}
+			v.heardFrom, v.heardTerm, v.heardAt = r.leader, r.term, v.now
+			v.raftAt = v.now + v.followerPatience()
+		}
+	case pb.MsgAppResp, pb.MsgHeartbeatResp, pb.MsgVoteResp, pb.MsgPreVoteResp:
+		v.peers[slot].responder, v.peers[slot].respondedAt = m.GetFrom(), v.now
+	case pb.MsgPreVote:
+		if slot < v.slot && m.GetFrom() != v.heardFrom && slices.ContainsFunc(r.output.messages, grantsPreVote) {
+			v.yieldUntil = v.now + max(v.lease.RaftElection()/4, v.roundTrip)
+		}
+	}
+}
+
+// yields reports whether to drop m in order to break a tie. Two voters that campaign at once grant each other's
+// pre-votes and then split the vote. So a voter that has just granted a pre-vote to a lower slot ignores those that it
+// is granted. It does so only in its first campaigns, and never for the leader that it has just lost, because the
+// other voter may be unable to hear its votes.
+func (v *voter) yields(m *pb.Message) bool {
+	return grantsPreVote(m) && v.campaigns <= hastyCampaigns && v.now < v.yieldUntil
+}
+
+func grantsPreVote(m *pb.Message) bool { return m.GetType() == pb.MsgPreVoteResp && !m.GetReject() }
+
+func (v *voter) leaderChanged() {
+	v.dismissCallers()
+	v.campaigns = 0
+	switch {
+	case !v.hasLeader():
+		v.deferCampaign()
+		return
+	case !v.leading():
+		v.raftAt = v.now + v.followerPatience()
+	case len(v.Voters) == 1:
+		v.raftAt = never
+	default:
+		v.raftAt, v.leaderSince = v.now+v.lease.RaftHeartbeat(), v.now
+	}
+	v.Logger.Debug("the embedded store has a leader",
+		zap.String("leader", v.Voters[slotOfID(v.replica.leader)]), zap.Uint64("term", v.replica.term))
+}
