@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/setting"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -40,18 +41,13 @@ func decodeIdentity(r *wire.Reader) identity {
 
 // mismatch returns an error that names each setting in which the process at addr differs, or nil.
 func (id identity) mismatch(addr string, other identity) error {
-	var differences []string
-	for _, setting := range [][3]string{
-		{"Group", id.group, other.group},
-		{"Lease", id.lease.String(), other.lease.String()},
-		{"Voters", id.voters, other.voters},
-	} {
-		if setting[1] != setting[2] {
-			differences = append(differences, membership.Difference(setting[0], setting[1], setting[2]))
-		}
-	}
+	differences := setting.Join(
+		membership.Difference(setting.Group, id.group, other.group),
+		membership.Difference(setting.Lease, id.lease.String(), other.lease.String()),
+		membership.Difference(setting.Voters, id.voters, other.voters),
+	)
 	if differences == nil {
 		return nil
 	}
-	return fmt.Errorf("%w, as %q has them: %s", membership.ErrMismatch, addr, strings.Join(differences, "; "))
+	return fmt.Errorf("%w, as %q has them: %w", membership.ErrMismatch, addr, differences)
 }

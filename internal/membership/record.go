@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/godmutex/go-dmutex/internal/setting"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -36,24 +36,27 @@ type Settings struct {
 
 // mismatch returns an error that names each setting that differs, or nil.
 func (s Settings) mismatch(group Settings) error {
-	var differences []string
-	note := func(field, own, theirs string) {
-		if own != theirs && own != "" && theirs != "" {
-			differences = append(differences, Difference(field, own, theirs))
+	var differences []error
+	note := func(name setting.Wording, own, theirs string) {
+		if own != "" && theirs != "" {
+			differences = append(differences, Difference(name, own, theirs))
 		}
 	}
-	note("Algorithm", s.Algorithm, group.Algorithm)
-	note("Election", s.Election, group.Election)
-	note("Lease", s.Lease.String(), group.Lease.String())
-	if differences == nil {
-		return nil
+	note(setting.Algorithm, s.Algorithm, group.Algorithm)
+	note(setting.Election, s.Election, group.Election)
+	note(setting.Lease, s.Lease.String(), group.Lease.String())
+	if err := setting.Join(differences...); err != nil {
+		return fmt.Errorf("%w: %w", ErrMismatch, err)
 	}
-	return fmt.Errorf("%w: %s", ErrMismatch, strings.Join(differences, "; "))
+	return nil
 }
 
-// Difference words one differing setting.
-func Difference(field, own, theirs string) string {
-	return fmt.Sprintf("Config.%s is %q here and %q there", field, own, theirs)
+// Difference returns an error that gives both values of a setting, or nil if they are the same.
+func Difference(name setting.Wording, own, theirs string) error {
+	if own == theirs {
+		return nil
+	}
+	return setting.Errorf("%s is %q here and %q there", name, own, theirs)
 }
 
 // A Member is one incarnation of a process.
