@@ -14,6 +14,12 @@ func (j *judge) beCalm() {
 	j.disturb(0)
 }
 
+// endCalm says that faults may strike again.
+func (j *judge) endCalm() {
+	j.world.logf("the calm ends")
+	j.calmSince, j.failure = never, nil
+}
+
 func (j *judge) calm() bool { return j.calmSince != never }
 
 // disturb says that requests may be held up for d, and then for a hand-over.

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
@@ -24,11 +23,11 @@ func TestFailoverTakesALeaseAndAHalfAtTheMedianAndTwoAtWorst(t *testing.T) {
 		{"all three watchers", outside(6), func(g *group) []*process { return []*process{g.at(0), g.at(1), g.at(2)} }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			eachAlgorithm(t, func(t *testing.T, algorithm engine.Algorithm) {
-				c.setup.Algorithm, c.setup.drift = algorithm, true
+			eachProtocol(t, c.setup, func(t *testing.T, s setup) {
+				s.drift = true
 				var leases []float64
 				for run := range testflag.Brief(3, 15) {
-					play(t, c.setup, uint64(run), func(g *group) {
+					play(t, s, uint64(run), func(g *group) {
 						g.assemble()
 						victims := c.victims(g)
 						g.hold(victims[0], "a")

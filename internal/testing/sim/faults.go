@@ -12,7 +12,7 @@ var (
 	commonFaults = []fault{
 		(*trial).crashOne, (*trial).crashSeveral, (*trial).leave, (*trial).pauseOne, (*trial).expireOne,
 		(*trial).spoilWeather, (*trial).cutLink, (*trial).isolateOne, (*trial).partition, (*trial).ageTokens,
-		(*trial).blockOneSender, (*trial).misdeliver, (*trial).starve,
+		(*trial).blockOneSender, (*trial).misdeliver, (*trial).starve, (*trial).resetSome,
 	}
 	storeFaults = []fault{(*trial).slowStore, (*trial).breakCalls, (*trial).loseStore}
 
@@ -20,9 +20,12 @@ var (
 	clockFaults = []fault{(*trial).suspendOne, (*trial).stepWallClock}
 )
 
-// victim returns a machine, more often than not one where a lock is held. A hold that ends before the fault has had
-// its effect tests little, so as a rule that one goes on.
+// victim picks the machine that a fault strikes. It favours the coordinator and the deputy of a term, and members that
+// hold a lock. It usually prolongs such a hold, because one that ends before the fault takes effect tests little.
 func (t *trial) victim() *machine {
+	if officers := t.officers(); len(officers) > 0 && t.chance(0.3) {
+		return pick(t.rand, officers...).machine
+	}
 	holders := slices.DeleteFunc(t.live(), func(p *process) bool { return !t.judge.hasHolds(p) })
 	if len(holders) == 0 || t.chance(0.3) {
 		return pick(t.rand, t.machines...)
@@ -41,13 +44,14 @@ func (t *trial) span() time.Duration {
 
 func (t *trial) revive(m *machine) {
 	if m.process == nil || m.process.dead {
+		m.level = t.pickLevel(m)
 		t.load.serve(t.start(m))
 	}
 }
 
 func (t *trial) crash(m *machine) {
 	if p := m.process; p != nil && !p.dead {
-		p.crash()
+		pick(t.rand, p.crash, p.crash, p.unplug)()
 		t.after(t.span(), func() { t.revive(m) })
 	}
 }
@@ -82,6 +86,37 @@ func (t *trial) leave() {
 	if p, ok := t.running(); ok {
 		p.shutDown(t.Lease)
 		t.after(t.span(), func() { t.revive(p.machine) })
+	}
+}
+
+// roll restarts every machine in turn at one level, as an upgrade or a rollback does.
+func (t *trial) roll() {
+	t.rollout = pick(t.rand, noneUpgraded, allUpgraded, allUpgraded)
+	pause := t.leases(pick(t.rand, 0.02, 0.2, 0.5))
+	for i, m := range t.machines {
+		t.during(time.Duration(i)*pause, func() {
+			if p := m.process; p != nil && !p.dead && !p.paused && !p.closing && m.level != t.pickLevel(m) {
+				p.shutDown(t.Lease)
+				t.reviveWhenStopped(m)
+			}
+		})
+	}
+}
+
+func (t *trial) reviveWhenStopped(m *machine) {
+	t.during(t.Lease/50, func() {
+		if m.process.closing && !m.process.dead {
+			t.reviveWhenStopped(m)
+		}
+		t.revive(m)
+	})
+}
+
+// resetSome resets the connections of a process that goes on running, as a firewall or a proxy may.
+func (t *trial) resetSome() {
+	if p, ok := t.running(); ok {
+		t.logf("the connections of %s are reset", p.addr)
+		p.resetConnections()
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 )
 
 // The judge sees every request, answer, loss and release, and ends the run at the first broken promise. This file has
-// the promises that hold whatever happens, and calm.go those that hold while the store works and members can talk.
+// the promises that hold whatever happens, calm.go those that hold while the store works and members can talk, and
+// isolation.go the one that holds when a single member fails.
 type judge struct {
 	world *world
 	locks map[string]*ledger
@@ -16,6 +17,7 @@ type judge struct {
 
 	calmSince time.Duration // never while faults may strike or linger
 	steadyAt  time.Duration // the end of the latest death or change of view
+	failure   *failure      // nil unless Isolation is being checked
 	grants    int
 	silent    bool // the run is outside the assumptions
 }
@@ -58,6 +60,7 @@ func (j *judge) asked(r *request) {
 
 func (j *judge) answered(r *request, answer engine.State) {
 	j.checkAnswer(r, answer)
+	j.checkIsolation(r)
 	for _, name := range r.names {
 		l := j.locks[name]
 		l.countWaiter(r, -1, j.world.now)
@@ -84,7 +87,7 @@ func (j *judge) lost(r *request, cause error) {
 	if !r.held() {
 		j.failf("%v is lost though it is %s", r, stateNames[r.state])
 	}
-	if j.calm() && !r.process.closing {
+	if (j.calm() || j.failure != nil && r.process != j.failure.victim) && !r.process.closing {
 		j.failf("Continuity: %v is lost: %v", r, cause)
 	}
 	for _, name := range r.names {

@@ -20,6 +20,8 @@ type network struct {
 
 	busyUntil map[route]time.Duration // when a route of limited bandwidth will have sent what it has been given
 
+	refusedAt map[route]time.Duration // when a dial last found no process
+
 	sent, bytesSent [wire.Status + 1]int // by channel
 	spare           []*packet
 }
@@ -88,12 +90,15 @@ func (n *network) newPacket(from, to *machine, encoded []byte) *packet {
 }
 
 func (n *network) launch(p *packet) {
+	n.world.agenda.add(n.world.now+n.queue(p)+n.travelTime(), p)
+}
+
+func (n *network) travelTime() time.Duration {
 	w := n.world
-	delay := w.hop() + n.queue(p)
 	if w.chance(n.delay) {
-		delay += w.upTo(n.maxDelay)
+		return w.hop() + w.upTo(n.maxDelay)
 	}
-	w.agenda.add(w.now+delay, p)
+	return w.hop()
 }
 
 // queue returns how long a packet takes to leave its machine. As on a TCP connection, it waits behind all earlier ones
@@ -112,12 +117,15 @@ func (n *network) queue(p *packet) time.Duration {
 func (p *packet) happen() {
 	switch to, from := p.to.process, p.from.addr; {
 	case to == nil || to.dead:
+		p.network.refuse(p.from, p.to)
 	case to.paused:
+		connect(p.from, p.to)
 		p.log("waits")
 		kept := bytes.Clone(p.bytes)
 		to.do(func() { to.member.Receive(to.time(), from, kept) })
 	default:
 		p.log("arrives")
+		connect(p.from, p.to)
 		to.member.Receive(to.time(), from, p.bytes)
 		to.finish()
 	}

@@ -30,6 +30,9 @@ type process struct {
 	blockage  *blockage // nil while its Send returns
 	epoch     uint64    // of the newest view that it has read
 
+	joinedAt  time.Duration // or never
+	connected []bool        // by machine: whether a packet has passed between it and this process
+
 	closing, dead, paused bool
 	backlog               []func() // what has come up during a pause
 	complaints            []string // the errors that it has logged
@@ -37,13 +40,13 @@ type process struct {
 
 // start runs a new process on a machine. The edits change its configuration from that of the group.
 func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
-	p := &process{machine: m, world: w, clock: clock{rate: 1, origin: w.now}, outbox: pacer.NewOutbox(true)}
+	p := &process{machine: m, world: w, clock: clock{rate: 1, origin: w.now}, joinedAt: never, outbox: pacer.NewOutbox(true)}
 	if w.drift {
 		p.clock.rate = pick(w.rand, slowestRate, 1, fastestRate)
 	}
 	config := member.Config{
-		Group: "sim", Addr: m.addr, Priority: w.rand.IntN(3), Witness: p.isWitness(), Founders: w.founders,
-		Engine: w.Config, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
+		Group: "sim", Addr: m.addr, Priority: w.rand.IntN(w.topPriority + 1), Witness: p.isWitness(), Level: m.level,
+		Founders: w.founders, Engine: w.Config, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
 	}
 	for _, voter := range w.machines[:w.voters] {
 		config.Voters = append(config.Voters, voter.addr)
@@ -51,8 +54,8 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	for _, edit := range edits {
 		edit(&config)
 	}
-	w.logf("%s starts, with a clock rate of %v", m.addr, p.clock.rate)
-	m.process, w.processes = p, append(w.processes, p)
+	w.logf("%s starts at level %d, with a clock rate of %v", m.addr, config.Level, p.clock.rate)
+	m.process, m.unplugged, w.processes = p, false, append(w.processes, p)
 	p.member = member.New(config, p, p.time())
 	p.pacer = pacer.New(p.member, timing.Lease(config.Engine.Lease))
 	p.finish()
@@ -60,7 +63,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 }
 
 func (p *process) isVoter() bool   { return p.index < p.world.voters }
-func (p *process) isWitness() bool { return p.isVoter() && p.index >= p.world.voters-p.world.witnesses }
+func (p *process) isWitness() bool { return p.world.isWitness(p.machine) }
 
 // do runs f as an event of the process: at once, when it wakes, or never if it is dead.
 func (p *process) do(f func()) {
@@ -90,6 +93,9 @@ func (p *process) finish() {
 	p.maybeExpectCaller()
 	p.pacer.Collect(now)
 	p.send()
+	if p.joinedAt == never && p.member.Joined() {
+		p.joinedAt = w.now
+	}
 	if view := p.member.View(); view != nil && view.Epoch != p.epoch {
 		p.epoch = view.Epoch
 		w.judge.disturb(0)
@@ -152,13 +158,24 @@ func (p *process) serving() (serving bool) {
 	return serving
 }
 
+// crash ends the process as SIGKILL does. Its peers see their connections reset.
 func (p *process) crash() {
 	p.world.logf("%s crashes", p.addr)
 	p.die()
 }
 
+// unplug ends the process as a power cut does. Its peers notice only the silence.
+func (p *process) unplug() {
+	p.world.logf("%s loses power", p.addr)
+	p.unplugged = true
+	p.die()
+}
+
 func (p *process) die() {
 	p.dead, p.backlog = true, nil
+	if !p.unplugged {
+		p.resetConnections()
+	}
 	p.world.judge.died(p)
 }
 

@@ -72,7 +72,7 @@ func (g *group) timeTo(condition func() bool) time.Duration {
 func measureCosts(t *testing.T, members int, algorithm engine.Algorithm) costs {
 	c := costs{members: members, algorithm: algorithm}
 	s := setup{
-		size: members, founders: members, latency: 250 * time.Microsecond,
+		size: members, founders: members, level: topLevel, latency: 250 * time.Microsecond,
 		Config: engine.Config{Algorithm: algorithm, NoCache: true},
 	}
 	play(t, s, 1, func(g *group) {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"hash/crc32"
 	"os"
 	"runtime"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/member"
+	"github.com/godmutex/go-dmutex/internal/membership"
 )
 
 // A group is a world under a script. The judge watches it too, so a script asserts only what goes beyond Safety,
@@ -25,42 +27,78 @@ type group struct {
 func outside(size int) setup          { return setup{size: size} }
 func embedded(size, voters int) setup { return setup{size: size, voters: voters} }
 
-// eachAlgorithm runs a subtest for every algorithm. With -short the test's name picks one.
-func eachAlgorithm(t *testing.T, test func(*testing.T, engine.Algorithm)) {
-	chosen := algorithms
-	if testing.Short() {
-		chosen = algorithms[crc32.ChecksumIEEE([]byte(t.Name()))%4:][:1]
+// A protocol is an algorithm at a level.
+type protocol struct {
+	algorithm engine.Algorithm
+	level     int
+}
+
+func (p protocol) String() string { return fmt.Sprintf("%v at level %d", p.algorithm, p.level) }
+
+func protocols() (all []protocol) {
+	for level := membership.BaseLevel; level <= topLevel; level++ {
+		for _, algorithm := range algorithms {
+			all = append(all, protocol{algorithm, level})
+		}
 	}
-	for _, algorithm := range chosen {
-		t.Run(algorithm.String(), func(t *testing.T) { test(t, algorithm) })
+	return all
+}
+
+// eachProtocol runs a subtest for every algorithm at every level, or at the setup's level if it has one. With -short the
+// test's name picks one of those.
+func eachProtocol(t *testing.T, s setup, test func(*testing.T, setup)) {
+	chosen := slices.DeleteFunc(protocols(), func(p protocol) bool { return s.level != 0 && p.level != s.level })
+	if testing.Short() {
+		chosen = chosen[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(chosen)):][:1]
+	}
+	for _, p := range chosen {
+		s.Algorithm, s.level = p.algorithm, p.level
+		t.Run(p.String(), func(t *testing.T) { test(t, s) })
 	}
 }
 
-// script runs a story under each algorithm, in a group that has settled.
+// script runs a story under each protocol, in a group that has settled.
 func script(t *testing.T, s setup, story func(*group)) {
 	sweep(t, s, 1, func(g *group, _ float64) { story(g) })
 }
 
 // sweep is script for a story that depends on timing. It runs it several times, with phases spread over [0, 1).
 func sweep(t *testing.T, s setup, runs int, story func(g *group, phase float64)) {
+	eachProtocol(t, s, func(t *testing.T, s setup) { playPhases(t, s, runs, story) })
+}
+
+// termsScript and termsSweep run a story only under the protocol that has terms.
+func termsScript(t *testing.T, s setup, story func(*group)) {
+	termsSweep(t, s, 1, func(g *group, _ float64) { story(g) })
+}
+
+func termsSweep(t *testing.T, s setup, runs int, story func(g *group, phase float64)) {
+	s.Algorithm, s.level = engine.Centralized, membership.TermsLevel
+	playPhases(t, s, runs, func(g *group, phase float64) {
+		g.run(g.leases(1.5)) // until no member counts as a newcomer
+		story(g, phase)
+	})
+}
+
+func playPhases(t *testing.T, s setup, runs int, story func(g *group, phase float64)) {
 	if testing.Short() {
 		runs = min(runs, 2)
 	}
-	eachAlgorithm(t, func(t *testing.T, algorithm engine.Algorithm) {
-		s.Algorithm = algorithm
-		for run := range runs {
-			play(t, s, uint64(run), func(g *group) {
-				g.assemble()
-				story(g, float64(run)/float64(runs))
-			})
-		}
-	})
+	for run := range runs {
+		play(t, s, uint64(run), func(g *group) {
+			g.assemble()
+			story(g, float64(run)/float64(runs))
+		})
+	}
 }
 
 const usualLease = 5 * time.Second
 
 // play runs a story in a world where no process has started.
 func play(t testing.TB, s setup, seed uint64, story func(*group)) {
+	if s.level > topLevel {
+		t.Skipf("needs -level=%d", s.level)
+	}
 	if s.Lease == 0 {
 		s.Lease = usualLease
 	}
@@ -123,6 +161,21 @@ func (g *group) coordinator() *process {
 		return g.byAddr[addr].process
 	}
 	return g.at(0)
+}
+
+// deputy returns the deputy of the term, or nil.
+func (g *group) deputy() *process {
+	return g.processWithKey(g.lockers()[0], g.lockers()[0].term().Deputy)
+}
+
+// ordinary returns a member that holds no office, and is none of the given ones.
+func (g *group) ordinary(besides ...*process) *process {
+	return g.running(append(g.officers(), besides...)...)[0]
+}
+
+// running returns the members that are neither stopped nor leaving, besides the given ones.
+func (g *group) running(besides ...*process) []*process {
+	return slices.DeleteFunc(g.lockers(), func(p *process) bool { return p.paused || p.closing || slices.Contains(besides, p) })
 }
 
 // besides returns a member that is none of the given ones.

@@ -31,6 +31,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	flag.IntVar(&topLevel, "level", topLevel, "the highest level of the protocol to run")
 	flag.Parse()
 	if run := flag.Lookup("test.run").Value; run.String() == "" && (*seedFlag != 0 || *seedsFlag != 0) {
 		_ = run.Set("TestSeeds")

@@ -11,16 +11,42 @@ import (
 
 	"github.com/godmutex/go-dmutex/election"
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
 var algorithms = []engine.Algorithm{engine.Centralized, engine.TokenRing, engine.RicartAgrawala, engine.Maekawa}
 
-// A trial is the run of one seed: faults, recovery, a calm with members coming and going, and rest.
+// A trial is the run of one seed: faults, recovery, a calm with members coming and going, under terms the failure of one
+// member, and rest.
 type trial struct {
 	*world
-	load   *workload
-	healed bool
+	load    *workload
+	rollout rollout
+	healed  bool
+}
+
+// A rollout says at which level processes start.
+type rollout int
+
+const (
+	noneUpgraded rollout = iota
+	someUpgraded
+	allButWitnessesUpgraded
+	allUpgraded
+)
+
+// topLevel is the highest level that the simulator runs.
+var topLevel = membership.BaseLevel
+
+func (t *trial) pickLevel(m *machine) int {
+	switch {
+	case t.rollout == noneUpgraded, t.rollout == someUpgraded && t.chance(0.3),
+		t.rollout == allButWitnessesUpgraded && t.isWitness(m):
+		return membership.BaseLevel
+	default:
+		return topLevel
+	}
 }
 
 // runSeed returns how often the seed took each rare path, and what went wrong.
@@ -36,11 +62,14 @@ func runSeed(seed uint64, trace io.Writer) (paths map[string]uint64, err error) 
 	}()
 	t := &trial{world: newWorld(randomSetup(rand.New(rand.NewPCG(seed, 0))), seed, trace)}
 	t.load = t.randomWorkload()
+	t.rollout = pick(t.rand, noneUpgraded, someUpgraded, someUpgraded, allButWitnessesUpgraded, allButWitnessesUpgraded,
+		allUpgraded, allUpgraded, allUpgraded)
 	t.logf("seed %d: %+v", seed, t.setup)
 	t.logf("workload: %+v", *t.load)
 	t.suffer()
 	t.recuperate()
 	t.comeAndGo()
+	t.failOne()
 	t.rest()
 	t.checkLogs()
 	return t.rarePaths(), nil
@@ -49,11 +78,11 @@ func runSeed(seed uint64, trace io.Writer) (paths map[string]uint64, err error) 
 func randomSetup(r *rand.Rand) setup {
 	s := setup{
 		Config: engine.Config{
-			Algorithm: pick(r, algorithms...), Election: pick(r, election.Bully, election.Ring),
+			Algorithm: pick(r, engine.Centralized, pick(r, algorithms...), pick(r, algorithms...)), Election: pick(r, election.Bully, election.Ring),
 			Lease: pick(r, time.Second, 2*time.Second, 5*time.Second), NoCache: r.IntN(3) == 0,
 		},
 		voters: pick(r, 0, 0, 0, 0, 0, 0, 1, 2, 3, 3, 3, 3, 5), drift: r.IntN(4) > 0,
-		flushDelay: pick(r, 0, 0, 200*time.Microsecond),
+		flushDelay: pick(r, 0, 0, 200*time.Microsecond), topPriority: pick(r, 0, 2),
 	}
 	s.size = max(s.voters, pick(r, 2, 3, 3, 4, 4, 5, 5, 6, 7))
 	if s.voters > 0 && r.IntN(3) == 0 {
@@ -92,6 +121,9 @@ func (t *trial) suffer() {
 	kinds := make([]fault, 2+t.rand.IntN(5))
 	for i := range kinds {
 		kinds[i] = pick(t.rand, all...)
+	}
+	if t.rollout == someUpgraded {
+		kinds = append(kinds, (*trial).roll)
 	}
 	length := t.leases(2) + t.upTo(t.leases(4))
 	for range 2 + t.rand.IntN(12) {
@@ -153,10 +185,71 @@ func (t *trial) comeAndGo() {
 	}
 }
 
+// failOne checks Isolation. After a few quiet leases one member crashes, pauses or is cut off, and another may join or
+// leave. The others meanwhile contend for names of their own, besides those of the workload.
+func (t *trial) failOne() {
+	if !t.promisesIsolation() {
+		return
+	}
+	t.watch(quietLeases*t.Lease, func() bool { return false })
+	if !t.watch(3*t.Lease, t.settled) {
+		t.failf("Liveness: the group does not stay together: %s", t.obstacles())
+	}
+	victim := t.victim().process
+	if victim == nil || victim.dead || victim.isVoter() && t.runningVoters()-1 <= t.voters/2 {
+		return
+	}
+	bystanders := &workload{names: []string{"x", "y", "z"}, callers: 1, hold: t.Lease / 50, think: t.Lease / 8, shared: 0.2, try: 0.3}
+	for _, p := range t.live() {
+		if p != victim {
+			bystanders.serve(p)
+		}
+	}
+	t.run(t.upTo(t.Lease / 5))
+
+	t.judge.expectIsolation(victim)
+	failures := []func(){victim.crash, victim.unplug, victim.pause}
+	if len(t.lockers()) > 2 { // of two members, neither can tell which is the one that is cut off
+		failures = append(failures, func() { t.network.isolate(victim.machine) })
+	}
+	pick(t.rand, failures...)()
+	t.watch(t.upTo(t.Lease), func() bool { return false })
+	switch p := pick(t.rand, t.live()...); t.rand.IntN(4) {
+	case 0:
+		m := t.addMachine()
+		if len(t.network.cuts) > 0 {
+			t.network.sever(m, victim.machine)
+		}
+		t.revive(m)
+	case 1:
+		if p != victim && !p.isVoter() && len(t.lockers()) > 3 {
+			p.shutDown(t.Lease)
+		}
+	}
+	t.watch(t.Lease/2+t.upTo(t.Lease), func() bool { return false })
+
+	bystanders.stopped = true
+	t.judge.endCalm()
+	t.recuperate()
+}
+
+// quietLeases is how long ago the last failure must be for Isolation to hold.
+const quietLeases = 3
+
+func (w *world) promisesIsolation() bool {
+	return w.Algorithm == engine.Centralized && len(w.lockers()) > 1 &&
+		!slices.ContainsFunc(w.live(), func(p *process) bool { return p.level < membership.TermsLevel })
+}
+
+func (w *world) runningVoters() int {
+	return len(slices.DeleteFunc(w.live(), func(p *process) bool { return !p.isVoter() }))
+}
+
 // watch is poll, with the check that waiters are served.
 func (t *trial) watch(limit time.Duration, condition func() bool) bool {
 	return t.poll(limit, func() bool {
 		t.judge.checkProgress()
+		t.judge.checkIsolatedWaiters()
 		return condition()
 	})
 }

@@ -21,6 +21,9 @@ type setup struct {
 	witnesses int // the last of the voters
 	founders  int
 
+	level       int // at which new machines run their processes
+	topPriority int // each process has a random Priority up to this
+
 	latency    time.Duration // of a packet, and of each leg of a store call
 	jitter     time.Duration // added to that, at most
 	bandwidth  int           // bytes a second on each route; zero for no limit
@@ -50,6 +53,8 @@ type machine struct {
 	index      int
 	addr       string
 	wallOffset time.Duration
+	level      int      // of the next process to start here
+	unplugged  bool     // it does not even refuse connections
 	process    *process // the latest; nil before the first
 	getsStrays bool     // packets for another machine have been sent here
 }
@@ -60,7 +65,8 @@ type violation string
 func newWorld(s setup, seed uint64, trace io.Writer) *world {
 	w := &world{setup: s, rand: rand.New(rand.NewPCG(seed, 1)), trace: trace, byAddr: map[string]*machine{}}
 	w.network = network{
-		world: w, cuts: map[route]bool{}, detours: map[route]*machine{}, busyUntil: map[route]time.Duration{},
+		world: w, cuts: map[route]bool{}, detours: map[route]*machine{},
+		busyUntil: map[route]time.Duration{}, refusedAt: map[route]time.Duration{},
 	}
 	w.store = outsideStore{world: w, outages: map[*machine]outage{}}
 	w.judge = judge{world: w, locks: map[string]*ledger{}, calmSince: never}
@@ -71,9 +77,13 @@ func newWorld(s setup, seed uint64, trace io.Writer) *world {
 }
 
 func (w *world) addMachine() *machine {
-	m := &machine{index: len(w.machines), addr: fmt.Sprintf("m%04d", len(w.machines))}
+	m := &machine{index: len(w.machines), addr: fmt.Sprintf("m%04d", len(w.machines)), level: w.level}
 	w.machines, w.byAddr[m.addr] = append(w.machines, m), m
 	return m
+}
+
+func (w *world) isWitness(m *machine) bool {
+	return m.index < w.voters && m.index >= w.voters-w.witnesses
 }
 
 func (w *world) after(d time.Duration, f func()) { w.agenda.add(w.now+d, eventFunc(f)) }
@@ -141,7 +151,8 @@ func (w *world) live() (live []*process) {
 // lockers returns the live processes that are not witnesses.
 func (w *world) lockers() []*process { return slices.DeleteFunc(w.live(), (*process).isWitness) }
 
-// settled reports whether every live process has joined and serves, and the view has just those that lock.
+// settled reports whether every live process has joined and serves, and the view has just those that lock. If the view
+// uses terms, it must also name a deputy.
 func (w *world) settled() bool {
 	lockers := w.lockers()
 	for _, p := range w.live() {
@@ -152,7 +163,7 @@ func (w *world) settled() bool {
 			return false
 		}
 	}
-	return true
+	return len(lockers) < 2 || !lockers[0].member.View().UsesTerms() || lockers[0].term().Deputy != ""
 }
 
 // heal ends every fault of the network and the store.

@@ -1,0 +1,55 @@
+package sim
+
+import "time"
+
+// A failure is the crash, pause or cut of one member, in a group that is otherwise healthy.
+type failure struct {
+	victim *process
+	at     time.Duration
+}
+
+// expectIsolation says that the victim fails now, and nobody else does until endCalm. So the others keep their holds,
+// and wait for the victim's lease only on its own names.
+func (j *judge) expectIsolation(victim *process) {
+	j.endCalm()
+	j.world.logf("%s is about to fail alone", victim.addr)
+	j.failure = &failure{victim: victim, at: j.world.now}
+}
+
+// checkIsolation checks a request that waits, or is being answered. It counts only the time in which nobody had the
+// name. The judge cannot see a cache, so any name that the victim has ever asked for counts as the victim's.
+func (j *judge) checkIsolation(r *request) {
+	w, f := j.world, j.failure
+	if f == nil || r.process == f.victim || r.process.closing || len(r.names) > 1 {
+		return
+	}
+	l := j.locks[r.names[0]]
+	if _, victims := l.askingSince[f.victim]; victims || l.keptOut(r) {
+		return
+	}
+	since := max(r.askedAt, f.at, r.process.joinedAt)
+	switch {
+	case r.process.joinedAt == never:
+		return
+	case r.isTry():
+	case l.writers.count+l.readers.count > 0:
+		return
+	default:
+		since = max(since, l.writers.endedAt, l.readers.endedAt)
+	}
+	if w.now-since > w.leases(0.3) {
+		j.failf("Isolation: %v has waited %.2f leases for a name that %s never used",
+			r, float64(w.now-since)/float64(w.Lease), f.victim.addr)
+	}
+}
+
+func (j *judge) checkIsolatedWaiters() {
+	if j.failure == nil {
+		return
+	}
+	for _, r := range j.unfinished() {
+		if r.waiting() {
+			j.checkIsolation(r)
+		}
+	}
+}
