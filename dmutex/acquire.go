@@ -25,6 +25,6 @@ func (n *Node) acquire(ctx context.Context, name string, options engine.Options)
 	if n.witness {
 		return nil, errWitness
 	}
-	hold, err := n.driver.Acquire(ctx, name, options)
+	hold, err := n.driver.Acquire(ctx, name, &options)
 	return (*Hold)(hold), err
 }

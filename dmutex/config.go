@@ -2,6 +2,7 @@ package dmutex
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -66,12 +67,20 @@ type Config struct {
 
 	// Logger takes the node's logs, and those of a TCP transport that has no logger of its own. If it is nil, errors go
 	// to standard error and nothing else is logged. The node never waits for it, and drops entries if it falls behind.
+	// For a *slog.Logger, use Slog.
 	Logger *zap.Logger
 
 	// OnLost is called for each name of a hold that was lost, with an error that matches ErrLost and says why. It runs
 	// on a goroutine of its own, for one name after another, and may use the node. It may come after another member has
 	// the lock, so use a hold's context to stop work in time. By default the loss is logged as an error.
 	OnLost func(name string, err error)
+
+	// OnEvent, if set, hears of each grant, refusal and release, for metrics and traces. ctx is the one that was given
+	// with the request, even if it has ended since; for a call without one it has no values.
+	//
+	// It runs on the goroutine that asked or released, just before that call returns, and so concurrently with itself.
+	// It may use the node. A slow one delays only its own caller, and never a renewal or the end of a hold's context.
+	OnEvent func(ctx context.Context, event Event)
 }
 
 // normalized returns the config with its defaults filled in and its voters in a standard form, or all that is wrong.

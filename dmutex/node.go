@@ -60,7 +60,7 @@ func join(ctx context.Context, cfg Config, options joinOptions) (*Node, error) {
 			},
 		},
 		Transport: cfg.Transport, SendNeverBlocks: options.ownTransport,
-		Store: cfg.Store, Logger: logging.OrDefault(cfg.Logger), OnLost: cfg.OnLost,
+		Store: cfg.Store, Logger: logging.OrDefault(cfg.Logger), OnLost: cfg.OnLost, OnEvent: forDriver(cfg.OnEvent),
 	})
 	if err != nil {
 		return nil, err

@@ -71,3 +71,25 @@ func TestExportStopsWhenItsLockIsLost(t *testing.T) {
 		}
 	})
 }
+
+func ExampleIsolate() {
+	nodes, err := dmutex.Local(1, dmutex.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	node := nodes[0]
+	defer node.Close()
+
+	heal := dmutextest.Isolate(node)
+	_, err = node.Acquire(context.Background(), "invoices", dmutex.MaxWait(0))
+	fmt.Println("no quorum:", errors.Is(err, dmutex.ErrNoQuorum))
+
+	heal()
+	mu := node.Mutex("invoices")
+	mu.Lock()
+	defer mu.Unlock()
+	fmt.Println("after healing:", node.Err())
+	// Output:
+	// no quorum: true
+	// after healing: <nil>
+}

@@ -4,7 +4,13 @@
 //
 //	prometheus.MustRegister(dmutexprom.NewCollector(node))
 //
-// The metrics have no labels, so their number does not grow with the lock names in use. To register several nodes in
+// For histograms of wait and hold time, give the node a hook before it joins:
+//
+//	histograms := dmutexprom.NewHistograms()
+//	prometheus.MustRegister(histograms)
+//	cfg.OnEvent = histograms.Observe
+//
+// No lock name is a label, so the number of series does not grow with the names in use. To register several nodes in
 // one process, give each a label of your own:
 //
 //	for group, node := range nodes {

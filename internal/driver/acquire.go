@@ -28,9 +28,16 @@ func takeSpare[T any](spares *[]T) (spare T) {
 }
 
 // Acquire takes a lock, whose name and options the caller has checked. A context that has ended gets no hold.
-func (d *Driver) Acquire(ctx context.Context, name string, options engine.Options) (*Hold, error) {
+func (d *Driver) Acquire(ctx context.Context, name string, options *engine.Options) (*Hold, error) {
+	if d.config.OnEvent != nil {
+		return d.acquireObserved(ctx, name, options)
+	}
+	return d.acquire(ctx, name, options)
+}
+
+func (d *Driver) acquire(ctx context.Context, name string, options *engine.Options) (*Hold, error) {
 	for {
-		switch hold, why, err := d.request(ctx, name, &options); {
+		switch hold, why, err := d.request(ctx, name, options); {
 		case why != nil && err != nil:
 			return nil, fmt.Errorf("%w: %w", err, d.noQuorum(why))
 		case why != nil:
@@ -52,7 +59,7 @@ func (d *Driver) request(ctx context.Context, name string, options *engine.Optio
 		h = new(Hold)
 	}
 	h.holdState = holdState{}
-	h.driver, h.request.Owner = d, h
+	h.request.Owner = h
 
 	if ended == nil {
 		d.pacer.NoteRequest(now.Mono)

@@ -44,6 +44,7 @@ type Config struct {
 	Store     store.Store // nil with the embedded store
 	Logger    *zap.Logger
 	OnLost    func(name string, err error) // nil logs the loss
+	OnEvent   func(context.Context, Event) // may be nil
 
 	// SendNeverBlocks lets the goroutine that brings an event send its packets too, which saves waking another. Set it
 	// only for this module's own transports.
@@ -78,6 +79,8 @@ type Driver struct {
 	closing bool
 	watches []*watch
 	limiter logging.Limiter
+
+	isolations int // calls of Isolate that are not yet healed
 
 	spareHolds  []*Hold
 	spareWakers []chan struct{}
@@ -169,17 +172,6 @@ func (d *Driver) Inspect(read func(*member.Member, member.Time)) {
 	defer d.endEvent()
 	d.member.Check(now)
 	read(d.member, now)
-}
-
-// Expire ends the lease, and returns once the contexts of its holds have ended. The member joins again.
-func (d *Driver) Expire(cause error) {
-	now := d.beginUrgentEvent()
-	ended := d.lease
-	d.member.Expire(now, cause)
-	d.endEvent()
-	if ended != nil {
-		<-ended.contextsEnded
-	}
 }
 
 // LongestEvent returns the longest time for which the mutex has been held since the last call. The first call starts

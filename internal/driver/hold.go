@@ -28,15 +28,15 @@ type Hold struct {
 }
 
 type holdState struct {
-	driver  *Driver
 	lease   *lease // set at the grant
 	context atomic.Pointer[holdContext]
 	fate    atomic.Uint32
 
 	// The rest is guarded by the driver's mutex.
-	reportable bool          // the caller has got the hold, and no loss of it has been reported
-	wake       chan struct{} // while the caller waits
-	request    engine.Request
+	reportable  bool          // the caller has got the hold, and no loss of it has been reported
+	wake        chan struct{} // while the caller waits
+	observation *observation  // nil unless OnEvent is to hear of the release
+	request     engine.Request
 }
 
 // Token returns the fencing token.
@@ -92,7 +92,7 @@ func (h *Hold) Discard() {
 // Pin keeps a later Discard from reusing the hold.
 func (h *Hold) Pin() { h.pinned.Store(true) }
 
-func (h *Hold) release(reuse bool) error {
+func (h *Hold) release(reuse bool) (err error) {
 	// The context ends before a successor can start, and not under the mutex.
 	if h.context.Load() != nil {
 		h.lease.valid()
@@ -100,7 +100,7 @@ func (h *Hold) release(reuse bool) error {
 		h.maybeEndContext()
 	}
 
-	d := h.driver
+	d := h.lease.driver
 	now := d.beginEvent()
 	// A hold that is to be reused has no other checks to agree with, which spares a cached Unlock the compare-and-swap.
 	wasLost := h.lease.over()
@@ -111,6 +111,8 @@ func (h *Hold) release(reuse bool) error {
 		h.reportLoss() // the engine may not have come to it yet
 	}
 	d.member.Release(now, &h.request)
+	observation := h.observation
+	h.observation = nil
 	if reuse {
 		d.spareHolds = keepSpare(d.spareHolds, h)
 	}
@@ -120,9 +122,12 @@ func (h *Hold) release(reuse bool) error {
 		h.maybeEndContext() // one that was made meanwhile
 	}
 	if wasLost {
-		return ErrLost
+		err = ErrLost
 	}
-	return nil
+	if observation != nil {
+		d.observeRelease(observation, err)
+	}
+	return err
 }
 
 // endRelease is endEvent for a release.
@@ -147,6 +152,6 @@ func (d *Driver) endRelease() {
 func (h *Hold) reportLoss() {
 	if h.reportable {
 		h.reportable = false
-		h.lease.losses.add(h.driver, h.request.Names(), cmp.Or(h.lease.cause, errNotRenewed))
+		h.lease.losses.add(h.lease.driver, h.request.Names(), cmp.Or(h.lease.cause, errNotRenewed))
 	}
 }

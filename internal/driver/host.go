@@ -57,7 +57,7 @@ func (h *memberHost) Lost(r *engine.Request, _ error) {
 
 // beginLease sets d.lease at the first grant to an incarnation.
 func (d *Driver) beginLease() {
-	d.lease = newLease(d.clock, d.durations, d.member.TrustedUntil())
+	d.lease = newLease(d, d.member.TrustedUntil())
 	if d.closing {
 		d.lease.interrupt(byShutdown)
 	}

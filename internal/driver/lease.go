@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/member"
-	"github.com/godmutex/go-dmutex/internal/timing"
 )
 
 // An interruption is why all the contexts of a lease end at once.
@@ -24,8 +23,7 @@ const (
 // A check that finds the lease over and a renewal that extends it may race. Both are a compare-and-swap on until, so
 // exactly one wins. If the check does, the lease is over for good, and the driver makes the member give up its own.
 type lease struct {
-	clock     clock
-	durations timing.Lease
+	driver *Driver
 
 	until        atomic.Pointer[member.Time] // nil once the lease is over
 	interruption atomic.Uint32               // the first, which is the cause of the contexts
@@ -42,14 +40,14 @@ type lease struct {
 	watchdog *time.Timer  // nil unless it is set
 }
 
-func newLease(clock clock, durations timing.Lease, until member.Time) *lease {
-	l := &lease{clock: clock, durations: durations, contextsEnded: make(chan struct{})}
+func newLease(d *Driver, until member.Time) *lease {
+	l := &lease{driver: d, contextsEnded: make(chan struct{})}
 	l.until.Store(&until)
 	return l
 }
 
 // valid reads the clock, and ends the lease if its time is up.
-func (l *lease) valid() bool { return l.validAt(l.clock.now()) }
+func (l *lease) valid() bool { return l.validAt(l.driver.clock.now()) }
 
 func (l *lease) validAt(now member.Time) bool {
 	for {
@@ -149,8 +147,8 @@ func (l *lease) remove(c *holdContext) {
 // too, because no timer notices that the machine was suspended. The caller has l.mu.
 func (l *lease) setWatchdog() {
 	var left time.Duration
-	if until, now := l.until.Load(), l.clock.now(); until != nil {
-		left = min(until.Mono-now.Mono, until.Wall-now.Wall, l.durations.WallClockCheck())
+	if until, now := l.until.Load(), l.driver.clock.now(); until != nil {
+		left = min(until.Mono-now.Mono, until.Wall-now.Wall, l.driver.durations.WallClockCheck())
 	}
 	l.watchdog = time.AfterFunc(left, l.checkForContexts)
 }

@@ -22,9 +22,12 @@ func (h engineHost) Lost(r *engine.Request, cause error) { h.m.host.Lost(r, caus
 type membershipHost struct{ m *Member }
 
 func (h membershipHost) Call(c storecall.Call) {
-	if h.m.raft != nil {
+	switch {
+	case h.m.storeFault != nil:
+		h.m.results = append(h.m.results, storecall.Result{ID: c.ID, Err: h.m.storeFault})
+	case h.m.raft != nil:
 		h.m.raft.Call(h.m.now.Mono, c)
-	} else {
+	default:
 		h.m.host.Call(c)
 	}
 }

@@ -85,6 +85,8 @@ type Member struct {
 	joined   bool
 	giveUpAt time.Duration
 
+	storeFault error // see FailStoreCalls
+
 	limiter logging.Limiter
 	writer  *wire.Writer
 	reader  *wire.Reader
@@ -145,6 +147,9 @@ func (m *Member) Expire(now Time, cause error) {
 	m.Check(now)
 	m.membership.Lapse(now, cause)
 }
+
+// FailStoreCalls has every later call on the store fail with err, until that is set to nil. It is for tests.
+func (m *Member) FailStoreCalls(err error) { m.storeFault = err }
 
 // Reset says that the connection to addr was reset or refused, so the process there has probably died.
 func (m *Member) Reset(now Time, addr string) {
