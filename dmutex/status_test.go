@@ -2,6 +2,7 @@ package dmutex_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -236,4 +237,45 @@ func BenchmarkStatus(b *testing.B) {
 		require.NoError(b, err)
 		require.Equal(b, locks, len(s.Locks))
 	}
+}
+
+// An undialable transport works, and says that it has failed to dial one address.
+type undialable struct {
+	transport.Transport
+	addr string
+}
+
+func (undialable) SetOwner(transport.Owner) {}
+func (undialable) Redial(string)            {}
+
+func (u undialable) Unreachable(addr string) error {
+	if addr == u.addr {
+		return errors.New("connection refused")
+	}
+	return nil
+}
+
+func TestStatusAtAnyMemberShowsOneThatAnotherCannotDial(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, nodes := embedded(t, 2, dmutex.Config{Logger: zap.NewNop(), Name: "host"})
+		g.wrap = func(t transport.Transport) transport.Transport { return undialable{t, "m01"} }
+		nodes = append(nodes, g.join("guest")...)
+		time.Sleep(lease)
+		for _, node := range nodes {
+			assert.ElementsMatch(t, []dmutex.MemberStatus{
+				{Addr: "m00", Name: "host"},
+				{Addr: "m01", Name: "host", Unreachable: "from guest: connection refused"},
+				{Addr: "guest", Name: "host"},
+			}, statusOf(t, node).Members)
+		}
+
+		g.Cut("guest", "m01")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		s, err := nodes[2].Status(ctx)
+		assert.ErrorContains(t, err, `members ["m01"]: context deadline exceeded: connection refused`)
+		assert.Contains(t, s.Members, dmutex.MemberStatus{
+			Addr: "m01", Name: "host", Unreachable: "from guest: context deadline exceeded: connection refused",
+		})
+	})
 }

@@ -16,10 +16,16 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/internal/status"
 )
 
-// patience keeps a silent member from holding up the page for a whole long lease.
-const patience = 3 * time.Second
+const (
+	// patience keeps a silent member from holding up the page for a whole long lease.
+	patience = 3 * time.Second
+
+	// longestReading bounds the wait for members that do answer, but have millions of locks to list or a slow link.
+	longestReading = time.Minute
+)
 
 // Handler returns a handler that serves the page at any path. It changes nothing, and checks no credentials: lock names
 // and addresses are shown to whoever reaches it.
@@ -51,7 +57,7 @@ func (h *handler) read() *reading {
 		r := &reading{done: make(chan struct{})}
 		h.pending = r
 		go func() {
-			ctx, cancel := context.WithTimeout(context.Background(), patience)
+			ctx, cancel := context.WithTimeout(status.WithPatience(context.Background(), patience), longestReading)
 			defer cancel()
 			r.status, r.err = h.node.Status(ctx)
 			h.mu.Lock()

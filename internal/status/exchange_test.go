@@ -208,3 +208,51 @@ func TestSenselessPagesEndTheFetch(t *testing.T) {
 		})
 	}
 }
+
+// A slowLink sends one packet after another at a fixed rate, and keeps the longest time that one had to queue.
+type slowLink struct {
+	Sender
+	perByte time.Duration
+
+	mu           sync.Mutex
+	freeAt       time.Time
+	longestQueue time.Duration
+	bytes        int
+}
+
+func (l *slowLink) Send(to string, packet []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	busy := max(time.Until(l.freeAt), 0) + time.Duration(len(packet))*l.perByte
+	l.freeAt, l.longestQueue, l.bytes = time.Now().Add(busy), max(l.longestQueue, busy), l.bytes+len(packet)
+	late := slices.Clone(packet)
+	time.AfterFunc(busy+100*time.Millisecond, func() { l.Sender.Send(to, late) })
+}
+
+func TestPagesLeaveRoomForRenewalsOnASlowLink(t *testing.T) {
+	const entries = 3000
+	for _, c := range []struct{ bitsPerSecond, askers int }{{4_000_000, 1}, {4_000_000, 8}, {500_000, 1}, {500_000, 3}} {
+		simulate(t, 0, func(t *testing.T, w world) {
+			listener := w.listen("member")
+			link := &slowLink{Sender: listener, perByte: 8 * time.Second / time.Duration(c.bitsPerSecond)}
+			e := NewExchange(t.Context(), Config{Group: "shop"}, senderHost{sender: link})
+			e.responders[Group].report = numbered(entries)
+			receiveBodies(listener, func(from string, body []byte) { assert.NoError(t, e.Receive(from, body)) })
+
+			var askers sync.WaitGroup
+			for range c.askers {
+				askers.Go(func() {
+					if report, err := w.ask("shop"); assert.NoError(t, err) {
+						assert.Equal(t, entries, len(report.Entries))
+					}
+				})
+			}
+			askers.Wait()
+			link.mu.Lock()
+			defer link.mu.Unlock()
+			t.Logf("%+v: %v, %d bytes", c, link.longestQueue, link.bytes)
+			assert.Less(t, link.longestQueue, patience/8, "%+v", c)
+			assert.Less(t, link.bytes, c.askers*entries*1200, "%+v", c)
+		})
+	}
+}
