@@ -39,6 +39,8 @@ func TestABadConfigGetsItsCauseAndRemedy(t *testing.T) {
 		{"[::]:0", TCPConfig{Secret: testSecret}, "set Advertise"},
 		{":0", TCPConfig{Advertise: loopback}, "set Secret or TLS, or else Insecure"},
 		{loopback, TCPConfig{Secret: testSecret[:15]}, "has 15 bytes and needs at least 16"},
+		{loopback, TCPConfig{OtherSecrets: [][]byte{testSecret}}, "OtherSecrets is set without Secret"},
+		{loopback, TCPConfig{Secret: testSecret, OtherSecrets: [][]byte{testSecret, nil}}, "OtherSecrets[1] has 0 bytes"},
 		{loopback, TCPConfig{Secret: testSecret, TLS: good}, "both Secret and TLS"},
 		{loopback, changed(func(c *tls.Config) { c.Certificates = nil }), "needs a certificate"},
 		{loopback, changed(func(c *tls.Config) { c.RootCAs = nil }), "set RootCAs"},

@@ -55,16 +55,57 @@ type member struct {
 	logs *observer.ObservedLogs
 }
 
-// listenAt returns a member that has no handler yet.
-func listenAt(t testing.TB, addr string, cfg TCPConfig) *member {
+func makeMember(t testing.TB, cfg TCPConfig, open func(TCPConfig) (*TCP, error)) *member {
 	t.Helper()
 	core, logs := observer.New(zap.DebugLevel)
 	cfg.Logger = zap.New(core)
-	tcp, err := ListenTCP(addr, cfg)
+	tcp, err := open(cfg)
 	require.NoError(t, err)
 	tcp.ticker.Stop()
 	t.Cleanup(func() { require.NoError(t, tcp.Close()) })
 	return &member{TCP: tcp, logs: logs}
+}
+
+// listenAt returns a member that has no handler yet.
+func listenAt(t testing.TB, addr string, cfg TCPConfig) *member {
+	t.Helper()
+	return makeMember(t, cfg, func(cfg TCPConfig) (*TCP, error) { return ListenTCP(addr, cfg) })
+}
+
+func newClient(t testing.TB, cfg TCPConfig) *member {
+	t.Helper()
+	return makeMember(t, cfg, DialTCP).receiving()
+}
+
+// listening returns the address of the member's port, which need not be the advertised one.
+func (m *member) listening() string { return m.listener.Addr().String() }
+
+// inRealTime lets the member's clock run, as under a node with the given lease.
+func (m *member) inRealTime(lease time.Duration) *member {
+	m.SetOwner(Owner{Lease: lease})
+	m.ticker.Reset(m.timeouts.Load().tick)
+	return m
+}
+
+// resets returns the addresses that the member's owner hears of.
+func (m *member) resets() chan string {
+	resets := make(chan string, 1<<12)
+	m.SetOwner(Owner{OnReset: func(addr string) { resets <- addr }})
+	return resets
+}
+
+func (m *member) awaitUnreachable(t testing.TB, addr, cause string) (err error) {
+	t.Helper()
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		err = m.Unreachable(addr)
+		assert.ErrorContains(t, err, cause)
+	}, patience, time.Millisecond)
+	return err
+}
+
+func (m *member) awaitConns(t testing.TB, n int) {
+	t.Helper()
+	m.await(t, func() bool { return len(m.conns) == n && len(m.handshakes) == 0 })
 }
 
 func (m *member) receiving() *member {
@@ -152,11 +193,10 @@ func rawListen(t testing.TB) net.Listener {
 	return listener
 }
 
-// closedPort returns a loopback address at which nothing listens.
+// closedPort returns a loopback address at which nothing listens. It is the near end of a connection, so that the system
+// does not give the port to another listener during the test.
 func closedPort(t testing.TB) string {
-	listener := rawListen(t)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
+	return rawDial(t, rawListen(t).Addr().String()).LocalAddr().String()
 }
 
 func admitAll(hello) error { return nil }

@@ -103,6 +103,10 @@ func (s security) explain(err error) error {
 	if err == nil || isAlert(err) || isNetworkError(err) {
 		return s.explainAlert(err)
 	}
+	if errors.As(err, new(x509.HostnameError)) {
+		err = setting.Errorf("%w: dial a name that the peer's certificate has%s", err,
+			setting.Wording{Library: ", or set one as TLS.ServerName"})
+	}
 	return misconfiguration{err}
 }
 

@@ -133,3 +133,25 @@ func TestKeyDerivationIsFixed(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "dd91a7e0edd10e734e0f308dd0d449e8a92ca6e7edc14e0b1d4c92d3844325ae", hex.EncodeToString(key.Seed()))
 }
+
+func TestNeighbouringStepsOfASecretsChangeTalkAndOthersDoNot(t *testing.T) {
+	old, next := testSecret, []byte("the next secret, also long")
+	steps := []TCPConfig{
+		{Secret: old},
+		{Secret: old, OtherSecrets: [][]byte{next}},
+		{Secret: next, OtherSecrets: [][]byte{old}},
+		{Secret: next},
+	}
+	for i, diallerStep := range steps {
+		for j, acceptorStep := range steps {
+			dialler, acceptor := newMember(t, diallerStep), newMember(t, acceptorStep)
+			if max(i-j, j-i) <= 1 {
+				dialler.reaches(t, acceptor)
+				continue
+			}
+			dialler.Send(acceptor.Addr(), nil)
+			require.ErrorIs(t, dialler.awaitUnreachable(t, acceptor.Addr(), "secret"), ErrMisconfigured)
+			require.Empty(t, acceptor.mailbox)
+		}
+	}
+}
