@@ -40,6 +40,11 @@ type TCPConfig struct {
 	// VerifyConnection or VerifyPeerCertificate, which must then verify both servers and clients.
 	TLS *tls.Config
 
+	// CurrentTLS, instead of TLS, is for certificates and authorities that are renewed while the program runs. It is
+	// called once at the start and then for each new connection, perhaps concurrently, and must be quick. Its result must
+	// meet the rules of TLS. Connections that are already open stay so.
+	CurrentTLS func() *tls.Config
+
 	// Insecure allows plain TCP to listen on and to dial addresses other than loopback. Anyone who reaches the port can
 	// then pose as a member. It has no effect with Secret or TLS.
 	Insecure bool

@@ -42,6 +42,8 @@ func TestABadConfigGetsItsCauseAndRemedy(t *testing.T) {
 		{loopback, TCPConfig{OtherSecrets: [][]byte{testSecret}}, "OtherSecrets is set without Secret"},
 		{loopback, TCPConfig{Secret: testSecret, OtherSecrets: [][]byte{testSecret, nil}}, "OtherSecrets[1] has 0 bytes"},
 		{loopback, TCPConfig{Secret: testSecret, TLS: good}, "both Secret and TLS"},
+		{loopback, TCPConfig{TLS: good, CurrentTLS: good.Clone}, "both TLS and CurrentTLS"},
+		{loopback, TCPConfig{CurrentTLS: func() *tls.Config { return nil }}, "CurrentTLS returned nil"},
 		{loopback, changed(func(c *tls.Config) { c.Certificates = nil }), "needs a certificate"},
 		{loopback, changed(func(c *tls.Config) { c.RootCAs = nil }), "set RootCAs"},
 		{loopback, changed(func(c *tls.Config) { c.InsecureSkipVerify = true }), "would trust any peer"},

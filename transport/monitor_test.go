@@ -27,6 +27,7 @@ func TestTheTimeoutsKeepTheirOrderUnderEveryLease(t *testing.T) {
 }
 
 func TestASilentConnectionIsReplacedBeforeItIsClosed(t *testing.T) {
+	t.Parallel()
 	plainAndSecret(t, func(t *testing.T, cfg TCPConfig) {
 		front := newRelay(t)
 		a, b := newMember(t, cfg), behind(t, front, cfg)

@@ -40,7 +40,7 @@ func (m securityMode) String() string {
 // security is what a TCPConfig asks for, checked.
 type security struct {
 	mode         securityMode
-	tls          *tls.Config // for both roles; nil in modePlain
+	tls          func() (*tls.Config, error) // for one connection, in either role; nil in modePlain
 	loopbackOnly bool
 }
 
@@ -50,24 +50,38 @@ func newSecurity(cfg TCPConfig, listens bool) (security, error) {
 		return security{}, setting.Errorf("%s is set without %s: set that to the one which this member presents",
 			setting.Wording{Library: "TCPConfig.OtherSecrets", Command: "--other-secret-file"},
 			setting.Wording{Library: "Secret", Command: "--secret-file"})
-	case len(cfg.Secret) > 0 && cfg.TLS != nil:
+	case len(cfg.Secret) > 0 && (cfg.TLS != nil || cfg.CurrentTLS != nil):
 		return security{}, errors.New("TCPConfig has both Secret and TLS: set one of them")
+	case cfg.TLS != nil && cfg.CurrentTLS != nil:
+		return security{}, errors.New("TCPConfig has both TLS and CurrentTLS: set one of them")
 	case len(cfg.Secret) > 0:
 		config, err := secretConfig(cfg.Secret, cfg.OtherSecrets...)
-		return security{mode: modeSecret, tls: config}, err
+		return security{mode: modeSecret, tls: func() (*tls.Config, error) { return config, nil }}, err
 	case cfg.TLS != nil:
-		if len(cfg.TLS.Certificates) == 0 && !listens && cfg.TLS.GetClientCertificate == nil {
-			return security{}, errors.New("TCPConfig.TLS needs a certificate to show as a client: " +
-				"set Certificates or GetClientCertificate")
-		}
-		if len(cfg.TLS.Certificates) == 0 && listens && (cfg.TLS.GetCertificate == nil || cfg.TLS.GetClientCertificate == nil) {
-			return security{}, errors.New("TCPConfig.TLS needs a certificate to show as both server and client: " +
-				"set Certificates, or both GetCertificate and GetClientCertificate")
-		}
-		config, err := mutualConfig(cfg.TLS)
-		return security{mode: modeCertificates, tls: config}, err
+		config, err := certificateConfig(cfg.TLS, listens)
+		return security{mode: modeCertificates, tls: func() (*tls.Config, error) { return config, nil }}, err
+	case cfg.CurrentTLS != nil:
+		current := func() (*tls.Config, error) { return certificateConfig(cfg.CurrentTLS(), listens) }
+		_, err := current()
+		return security{mode: modeCertificates, tls: current}, err
 	}
 	return security{mode: modePlain, loopbackOnly: !cfg.Insecure}, nil
+}
+
+// certificateConfig checks the user's own configuration, and returns the one to use.
+func certificateConfig(given *tls.Config, listens bool) (*tls.Config, error) {
+	switch {
+	case given == nil:
+		return nil, errors.New("TCPConfig.CurrentTLS returned nil: return the last good configuration instead")
+	case len(given.Certificates) > 0:
+	case listens && (given.GetCertificate == nil || given.GetClientCertificate == nil):
+		return nil, errors.New("TCPConfig.TLS needs a certificate to show as both server and client: " +
+			"set Certificates, or both GetCertificate and GetClientCertificate")
+	case given.GetClientCertificate == nil:
+		return nil, errors.New("TCPConfig.TLS needs a certificate to show as a client: " +
+			"set Certificates or GetClientCertificate")
+	}
+	return mutualConfig(given)
 }
 
 // permit refuses to listen on or dial a resolved address that is unsafe without encryption.
@@ -88,11 +102,15 @@ func (s security) secure(raw net.Conn, dialled string) (net.Conn, error) {
 	if s.mode == modePlain {
 		return raw, nil
 	}
+	config, err := s.tls()
+	if err != nil {
+		return nil, misconfiguration{err}
+	}
 	if dialled == "" {
-		server := tls.Server(raw, s.tls)
+		server := tls.Server(raw, config)
 		return server, s.explain(server.Handshake())
 	}
-	config := s.tls.Clone()
+	config = config.Clone()
 	config.ServerName = cmp.Or(config.ServerName, dialled)
 	client := tls.Client(raw, config)
 	return client, s.explain(client.Handshake())

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -154,4 +155,28 @@ func TestNeighbouringStepsOfASecretsChangeTalkAndOthersDoNot(t *testing.T) {
 			require.Empty(t, acceptor.mailbox)
 		}
 	}
+}
+
+func TestNewConnectionsFollowARenewedAuthorityInBothRoles(t *testing.T) {
+	const host = "127.0.0.1"
+	old, renewed := newAuthority(t), newAuthority(t)
+	var current atomic.Pointer[tls.Config]
+	current.Store(old.config(t, host))
+	m := newMember(t, TCPConfig{CurrentTLS: current.Load})
+	connected := newMember(t, TCPConfig{TLS: old.config(t, host)})
+	m.reaches(t, connected)
+
+	current.Store(renewed.config(t, host))
+	m.reaches(t, connected)
+	m.reaches(t, newMember(t, TCPConfig{TLS: renewed.config(t, host)}))
+	newMember(t, TCPConfig{TLS: renewed.config(t, host)}).reaches(t, m)
+
+	stale := newMember(t, TCPConfig{TLS: old.config(t, host)})
+	m.Send(stale.Addr(), nil)
+	m.awaitUnreachable(t, stale.Addr(), "unknown authority")
+
+	unsafe := renewed.config(t, host)
+	unsafe.InsecureSkipVerify = true
+	current.Store(unsafe)
+	m.awaitUnreachable(t, stale.Addr(), "would trust any peer")
 }
