@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -39,6 +40,11 @@ type Config struct {
 	// Priority gives each member's. If it is nil, a lower number has the higher priority.
 	Priority func(member int) int
 
+	// Override is asked each time that a member starts, for fields of its dmutex.Config that are to differ from the
+	// above, such as {"Lease": time.Minute}. They go by name, since the last release has fewer. addrs are the advertised
+	// addresses of the members that Start started.
+	Override func(member int, addrs []string) map[string]any
+
 	// Processors is each member's GOMAXPROCS. The default of one keeps dozens of members from spinning on a small machine.
 	Processors int
 
@@ -52,7 +58,7 @@ type Group struct {
 	Name string // the members' Config.Group
 
 	t         testing.TB
-	voters    []string
+	addrs     []string
 	log       *zap.Logger
 	logPath   string
 	pause     time.Duration // of the load; zero without one
@@ -88,9 +94,8 @@ func Start(t testing.TB, cfg Config) *Group {
 
 	endpoints := make([]endpoint, cfg.Members-cfg.Spares)
 	for i := range endpoints {
-		if endpoints[i] = g.Network.endpoint(i); i < cfg.Voters {
-			g.voters = append(g.voters, endpoints[i].Advertise)
-		}
+		endpoints[i] = g.Network.endpoint(i)
+		g.addrs = append(g.addrs, endpoints[i].Advertise)
 	}
 	for i, e := range endpoints {
 		g.start(i, e)
@@ -106,13 +111,23 @@ func (g *Group) start(member int, e endpoint) {
 	}
 	g.note("start %d (released: %t)", member, build != Current)
 	g.processes[member] = g.spawn(member, build, spec{
-		Group: g.Name, Name: fmt.Sprint("member-", member), Endpoint: e, Voters: g.voters, Store: g.Store,
+		Group: g.Name, Name: fmt.Sprint("member-", member), Endpoint: e, Voters: g.addrs[:g.Voters], Store: g.Store,
 		Algorithm: g.Algorithm, Election: g.Election, Priority: g.Priority(member), Lease: g.Lease, NoCache: g.NoCache,
-		LogPath: g.logPath, Quiet: g.Quiet,
+		LogPath: g.logPath, Quiet: g.Quiet, Override: g.override(member),
 	})
 	if g.pause > 0 {
 		g.processes[member].commands.send(command{Load: g.pause})
 	}
+}
+
+func (g *Group) override(member int) []byte {
+	var fields map[string]any
+	if g.Override != nil {
+		fields = g.Override(member, g.addrs)
+	}
+	encoded, err := json.Marshal(fields)
+	require.NoError(g.t, err)
+	return encoded
 }
 
 func (g *Group) finish() {
@@ -265,5 +280,5 @@ func (g *Group) leader() int {
 			latest = entry
 		}
 	}
-	return slices.Index(g.voters, latest.Leader)
+	return slices.Index(g.addrs, latest.Leader)
 }

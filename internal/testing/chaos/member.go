@@ -3,8 +3,10 @@
 package chaos
 
 import (
+	"bytes"
 	"context"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -73,6 +75,11 @@ func (m *member) run(ctx context.Context, connect Connector) (err error) {
 		Group: m.Group, Name: m.Name, Voters: m.Voters, Algorithm: m.Algorithm, Election: m.Election,
 		Priority: m.Priority, Lease: m.Lease, NoCache: m.NoCache, Logger: m.log,
 		OnLost: func(name string, err error) { m.log.Info("lost a hold", zap.String("lock", name), zap.Error(err)) },
+	}
+	override := json.NewDecoder(bytes.NewReader(m.Override))
+	override.DisallowUnknownFields()
+	if err := override.Decode(&cfg); err != nil {
+		return fmt.Errorf("override the Config: %w", err)
 	}
 	if m.Store != "" {
 		if cfg.Store, err = m.openStore(ctx, connect); cfg.Store == nil {

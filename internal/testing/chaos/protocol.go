@@ -27,6 +27,7 @@ type spec struct {
 	Lease       time.Duration
 	NoCache     bool
 	LogPath     string
+	Override    []byte // fields of dmutex.Config, as JSON
 	Quiet       bool
 }
 

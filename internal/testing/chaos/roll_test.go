@@ -21,6 +21,7 @@ func TestBesideTheLastRelease(t *testing.T) {
 	t.Run("a group rolls forward and back, and loses no hold", func(t *testing.T) {
 		EachAlgorithm(t, func(t *testing.T, algorithm dmutex.Algorithm) { rollForwardAndBack(t, algorithm, released) })
 	})
+	t.Run("a released witness votes for current members", func(t *testing.T) { outliveAVoterBesideAWitness(t, released) })
 	t.Run("the promises hold through faults", func(t *testing.T) {
 		EachAlgorithm(t, func(t *testing.T, algorithm dmutex.Algorithm) { tormentMixed(t, algorithm, released) })
 	})
@@ -60,6 +61,22 @@ func rollForwardAndBack(t *testing.T, algorithm dmutex.Algorithm, released Build
 	for _, hold := range g.History() {
 		assert.False(t, hold.Lost, "%v was lost", hold)
 	}
+}
+
+// outliveAVoterBesideAWitness kills the coordinator, after which the other member needs the witness's vote.
+func outliveAVoterBesideAWitness(t *testing.T, released Build) {
+	const coordinator, survivor, witness = 0, 1, 2
+	g := Start(t, Config{
+		Members: 3, Voters: 3, Network: Proxy(t, 3), Lease: 2 * time.Second,
+		Build:    func(member int) Build { return map[int]Build{witness: released}[member] },
+		Override: func(member int, _ []string) map[string]any { return map[string]any{"Witness": member == witness} },
+	})
+	kept := g.Keep(survivor, "kept")
+	g.Keep(coordinator, "passed on")
+	assert.Equal(t, 2, g.Usage(survivor).Stats.Members)
+	g.Kill(coordinator)
+	g.Keep(survivor, "passed on")
+	assert.False(t, g.Recheck(kept).Released)
 }
 
 // tormentMixed starts with one released member, and gives each later process the released build a third of the time. So
