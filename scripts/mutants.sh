@@ -77,17 +77,17 @@ bug "Also takes names in the order given" internal/engine/request.go \
 bug "A try fails on a cached grant" internal/engine/probe.go \
   'if l.waitingWriters > 0 {' 'if l.waitingWriters > 0 || l.cached { found[algorithm.Exclusive] = foundBusy'
 bug "A lease counts from the reply" internal/membership/lease.go \
-  'w.sentAt.add(m.trust())' 'm.now.add(m.trust())'
+  'w.sentAt.add(lease.Trust())' 'l.now.add(lease.Trust())'
 bug "A lease ignores the wall clock" internal/membership/lease.go \
-  ', m.own.trustedUntil.Wall-now.Wall)' ')'
-bug "An observer evicts after half a lease" internal/membership/watch.go \
-  's.evictAt = s.since + s.lease' 's.evictAt = s.since + s.lease/2'
-bug "A joiner missing from an older listing is left out" internal/membership/watch.go \
-  'case m.view == earlierView || ' 'case true || '
+  ', until.Wall-now.Wall)' ')'
+bug "An observer evicts after half a lease" internal/membership/snapshot.go \
+  'timing.Lease(o.lease).Expiry()' 'timing.Lease(o.lease).Expiry()/2'
+bug "A joiner missing from an older listing is left out" internal/membership/snapshot.go \
+  'case listingID > s.viewAfter || ' 'case true || '
 bug "A new embedded store opens at once" internal/raftstore/founding.go \
   'r, v.now+v.lease.FoundingWait(), true' 'r, v.now, true'
-bug "An empty store starts from epoch one" internal/membership/views.go \
-  'if m.view == nil {' 'if false {'
+bug "An empty store starts from epoch one" internal/membership/viewwriter.go \
+  'if w.snapshot.view == nil {' 'if false {'
 bug "Shutdown leaves while a lock is held" dmutex/shutdown.go \
   'n.member.Held() == 0 ||' 'true ||'
 bug "Hold.Err does not read the clock" dmutex/hold.go \

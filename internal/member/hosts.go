@@ -32,13 +32,15 @@ func (h membershipHost) Call(c storecall.Call) {
 	}
 }
 
-func (h membershipHost) Send(to string, message []byte) { h.m.send(to, wire.Membership, message) }
+func (h membershipHost) Send(to string, incarnation uint64, message []byte) {
+	h.m.sendTo(to, incarnation, wire.Membership, message)
+}
 
 func (h membershipHost) Entered(view *membership.View, self int) {
 	m := h.m
 	peers := make([]election.Peer, len(view.Members))
 	m.addrs, m.positions = make([]string, len(peers)), make(map[string]int, len(peers))
-	m.incarnations, m.self = make([]uint64, len(peers)), self
+	m.incarnations = make([]uint64, len(peers))
 	for i, member := range view.Members {
 		m.incarnations[i] = member.ID()
 		peers[i] = election.Peer{Addr: member.Addr, Priority: member.Priority}
@@ -58,6 +60,11 @@ func (h membershipHost) Lapsed(cause error) {
 func (h membershipHost) HandOverComplete() bool { return h.m.engine.Open() }
 func (h membershipHost) NeedsNewView() bool     { return h.m.engine.NeedsNewView() }
 func (h membershipHost) HasLostHolds() bool     { return h.m.engine.HasLostHolds() }
+
+// The member states BaseLevel, so it is never in a term.
+func (h membershipHost) NeedsNewTerm() bool   { return false }
+func (h membershipHost) DeputyInformed() bool { return false }
+func (h membershipHost) AppointDeputy(string) {}
 
 func (h membershipHost) Silence(member int) time.Duration {
 	return h.m.engine.Silence(h.m.now.Mono, member)

@@ -74,7 +74,6 @@ type Member struct {
 
 	addrs        []string       // of the entered view; nil without one
 	incarnations []uint64       // of the same members
-	self         int            // this member's position among them
 	positions    map[string]int // by address, as spelled and in lower case
 	results      []storecall.Result
 	early        []earlyPacket
@@ -154,8 +153,15 @@ func (m *Member) FailStoreCalls(err error) { m.storeFault = err }
 // Reset says that the connection to addr was reset or refused, so the process there has probably died.
 func (m *Member) Reset(now Time, addr string) {
 	m.Check(now)
-	if m.raft != nil && m.phase != stopped {
+	if m.phase == stopped {
+		return
+	}
+	if m.raft != nil {
 		m.raft.Reset(now.Mono, addr)
+		m.finish()
+	}
+	if m.phase < retiring {
+		m.membership.Reset(now, addr)
 		m.finish()
 	}
 }

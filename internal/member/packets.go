@@ -36,7 +36,7 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 	packet := wire.DecodePacket(m.reader)
 	err := m.reader.Err()
 	switch {
-	case err != nil:
+	case err != nil, !m.isRecipient(packet.To):
 	case packet.Channel == wire.Status:
 		return packet.Body
 	case packet.Channel == wire.RollCall:
@@ -57,10 +57,10 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 	return nil
 }
 
+// isRecipient reports whether a packet for the given incarnation, or for none in particular, is for this process.
+func (m *Member) isRecipient(to uint64) bool { return to == 0 || to == m.membership.Incarnation() }
+
 func (m *Member) receiveLocks(from string, to uint64, body []byte) error {
-	if to != 0 && m.addrs != nil && to != m.incarnations[m.self] {
-		return nil
-	}
 	epoch, err := m.engine.Receive(m.now.Mono, m.position(from), body)
 	view := m.membership.View()
 	if epoch == 0 || view != nil && epoch < view.Epoch || m.phase >= leaving {
@@ -77,7 +77,9 @@ func (m *Member) replayEarly() {
 	early := m.early
 	m.early, m.entered = nil, false
 	for _, p := range early {
-		_ = m.receiveLocks(p.from, p.to, p.body) // its sender will repeat a bad packet, and then it is logged
+		if m.isRecipient(p.to) {
+			_ = m.receiveLocks(p.from, p.to, p.body) // its sender will repeat a bad packet, and then it is logged
+		}
 	}
 }
 

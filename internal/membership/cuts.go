@@ -1,61 +1,68 @@
 package membership
 
 import (
-	"fmt"
 	"slices"
 	"time"
 )
 
-// Two members that reach the store but not each other would block for good, so one of them resigns. A member names in
-// its record the peers that have long been silent to it. Of the two ends of such a cut, the one with more cuts
-// resigns, or else the later joiner.
-type cuts struct {
-	suspicions   []suspicion // the cuts that end at this member
-	backOff      time.Duration
-	resignedOver string
+// A cutDetector finds members that reach the store but not each other. They would wait for each other for good, so one
+// of them resigns. Each member names in its record the peers that have long been silent to it, and so all members that
+// list the store see the same cuts, and agree on who has to go.
+type cutDetector struct {
+	*environment
+	presence *presence
+	snapshot *snapshot
+	outbox   *outbox
+	silence  func(member int) time.Duration
+
+	suspicions []suspicion // the listed cuts that end at this member
+
+	rejoinDelay  time.Duration // after the last resignation
+	resignedOver string        // the address of the peer that caused it
 }
 
 type suspicion struct {
-	peer     int
-	since    time.Duration
-	renewals int  // the peer's, at that time
-	resign   bool // this end has to go
+	peer       Member
+	since      time.Duration
+	renewals   int // the peer's, at that time
+	mustResign bool
 }
 
-// A cut must stand this long in the records, so that the other cuts of both ends have shown as well.
-func (m *Machine) cutDelay() time.Duration { return m.lease * 6 / 10 }
+// reset forgets the suspicions, because the links that they are about have ended.
+func (c *cutDetector) reset() { c.suspicions = nil }
 
-// unreachable returns the peers that have been silent for longer than a paused member keeps its lease.
-func (m *Machine) unreachable() (peers []int) {
-	if m.entered != nil {
-		for peer := range m.entered.Members {
-			if m.host.Silence(peer) >= m.trust() {
-				peers = append(peers, peer)
-			}
+func (c *cutDetector) suspects() bool { return len(c.suspicions) > 0 }
+
+// report returns what this member's record should say. Besides the peers that have long been silent, it names those
+// for which alsoSilent is true.
+func (c *cutDetector) report(alsoSilent func(Member) bool) (report cutReport) {
+	view := c.presence.view
+	if view == nil {
+		return report
+	}
+	for position, member := range view.Members {
+		switch {
+		case position == c.presence.self || c.silence(position) < c.lease.CutSilence() && !alsoSilent(member):
+		case view.Term != nil:
+			report.termID, report.incarnations = view.Term.ID, append(report.incarnations, member.ID())
+		default:
+			report.viewID, report.positions = view.ID, append(report.positions, position)
 		}
 	}
-	if peers != nil && m.suspicions == nil {
-		m.wanted = true // a member reads its own accusations as everybody else does
-	}
-	return peers
+	return report
 }
 
-// listedCuts returns, for each member of the view, the other ends of its cuts. A member that has stopped renewing has
-// none: it is dead, not cut off.
-func (m *Machine) listedCuts() map[int][]int {
-	members := m.entered.Members
-	renewing := func(position int) bool {
-		s := m.sightings[members[position].Key]
-		return s != nil && m.now.Mono-s.since < m.lease/2
-	}
+// listedCuts returns, by position in the view, the other ends of each member's cuts. A member that has stopped
+// renewing has none, because it is dead and not cut off.
+func (c *cutDetector) listedCuts() map[int][]int {
+	view := c.presence.view
 	var ends map[int][]int
-	for from, member := range members {
-		s := m.sightings[member.Key]
-		if s == nil || s.viewID != m.entered.ID || !renewing(from) {
+	for from, member := range view.Members {
+		if !c.snapshot.stillRenewing(member.Key) {
 			continue
 		}
-		for _, to := range s.unreachable {
-			if to < len(members) && to != from && renewing(to) && !slices.Contains(ends[from], to) {
+		for _, to := range c.snapshot.records[member.Key].cuts.positionsIn(view) {
+			if to != from && c.snapshot.stillRenewing(view.Members[to].Key) && !slices.Contains(ends[from], to) {
 				if ends == nil {
 					ends = map[int][]int{}
 				}
@@ -66,48 +73,74 @@ func (m *Machine) listedCuts() map[int][]int {
 	return ends
 }
 
-// reviewCuts reads the cuts in the latest listing.
-func (m *Machine) reviewCuts() {
-	if m.entered == nil || m.entered != m.view {
+func (c *cutDetector) handleListing() {
+	view := c.presence.view
+	if view == nil || view != c.snapshot.view {
 		return
 	}
-	ends := m.listedCuts()
+	ends := c.listedCuts()
 	var standing []suspicion
-	for _, peer := range ends[m.self] {
-		renewals := m.sightings[m.view.Members[peer].Key].renewals
-		s := suspicion{peer: peer, since: m.now.Mono, renewals: renewals}
-		if at := slices.IndexFunc(m.suspicions, func(s suspicion) bool { return s.peer == peer }); at >= 0 {
-			s = m.suspicions[at]
+	for _, position := range ends[c.presence.self] {
+		peer := view.Members[position]
+		renewals := c.snapshot.records[peer.Key].renewals
+		s := suspicion{peer: peer, since: c.now.Mono, renewals: renewals}
+		if at := slices.IndexFunc(c.suspicions, func(s suspicion) bool { return s.peer.Key == peer.Key }); at >= 0 {
+			s = c.suspicions[at]
 		}
 		// One write may land after its sender has crashed. A second shows that the sender heard about the first.
 		alive := renewals >= s.renewals+2
-		worse := len(ends[m.self]) > len(ends[peer]) || len(ends[m.self]) == len(ends[peer]) && m.self > peer
-		s.resign = alive && worse && m.now.Mono-s.since >= m.cutDelay()
+		s.mustResign = alive && c.since(s.since) >= c.lease.CutDelay() && losesCut(view, ends, c.presence.self, position)
 		standing = append(standing, s)
 	}
-	m.suspicions = standing
+	c.suspicions = standing
 
-	if m.isWatcher() && ends != nil {
-		for position, member := range m.view.Members {
-			if position >= watchers && ends[position] != nil {
-				m.send(member.Addr, message{kind: kindAccused, epoch: m.view.Epoch})
+	if c.presence.isWatcher() && ends != nil {
+		for position, member := range view.Members {
+			if ends[position] != nil && !slices.Contains(c.presence.watchers, position) {
+				c.outbox.send(member, message{kind: kindAccused, epoch: view.Epoch})
 			}
 		}
 	}
 }
 
-func (m *Machine) resignIfCutOff() {
-	at := slices.IndexFunc(m.suspicions, func(s suspicion) bool { return s.resign })
+// losesCut reports whether self is the one to resign of two members that cannot reach each other.
+//
+// Without a term it is the one with more broken links, so that an isolated member goes alone however senior it is, or
+// else the later joiner. Within a term every link ends at the coordinator, so that rule would drive it out whenever two
+// members are isolated. There the coordinator goes only if it has lost several members, and most of them.
+func losesCut(view *View, ends map[int][]int, self, peer int) bool {
+	if view.Term == nil {
+		return len(ends[self]) > len(ends[peer]) || len(ends[self]) == len(ends[peer]) && self > peer
+	}
+	if view.Members[self].IsClient() || view.Members[peer].IsClient() {
+		return view.Members[self].IsClient()
+	}
+	coordinator := view.Position(view.Term.Coordinator)
+	others, lost := 0, 0
+	for position, member := range view.Members {
+		if position != coordinator && !member.IsClient() {
+			others++
+			if slices.Contains(ends[coordinator], position) {
+				lost++
+			}
+		}
+	}
+	coordinatorGoes := lost > 1 && 2*lost > others
+	return coordinatorGoes == (self == coordinator)
+}
+
+// resign reports whether this member has to resign, and if so counts it as having done so.
+func (c *cutDetector) resign() bool {
+	at := slices.IndexFunc(c.suspicions, func(s suspicion) bool { return s.mustResign })
 	if at < 0 {
-		return
+		return false
 	}
-	// A link that passes knocks and nothing else would have this member come and go for ever, stalling the others.
-	if m.now.Mono-m.enteredAt > 10*m.lease {
-		m.backOff = 0
+	// The delay grows, or a link that passes knocks and nothing else would have this member come and go for ever.
+	if c.since(c.presence.joinedAt) > c.lease.ResignationMemory() {
+		c.rejoinDelay = 0
 	}
-	m.backOff = min(max(2*m.backOff, m.lease), 8*m.lease)
-	m.rejoinAt, m.resignedOver = m.now.Mono+m.backOff, m.entered.Members[m.suspicions[at].peer].Addr
-	m.counters.Resignations++
-	m.Lapse(m.now, fmt.Errorf("resigned: this member and %q cannot reach each other", m.resignedOver))
-	m.deadline = never
+	c.rejoinDelay = min(max(2*c.rejoinDelay, c.lease.FirstRejoinDelay()), c.lease.LongestRejoinDelay())
+	c.resignedOver = c.suspicions[at].peer.Addr
+	c.counters.Resignations++
+	return true
 }

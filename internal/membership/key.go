@@ -1,9 +1,12 @@
 package membership
 
 import (
-	"hash/fnv"
+	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"strings"
+
+	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
 // The levels of the protocol.
@@ -22,6 +25,10 @@ const (
 
 // maxKeyBytes is where every release cuts a key in a message. The longest key that newKey returns is shorter.
 const maxKeyBytes = 64
+
+func newKeyPrefix(random *rand.Rand) string {
+	return fmt.Sprintf("%s%016x-", memberPrefix, random.Uint64())
+}
 
 func newKey(processPrefix string, incarnation, level int, client bool) string {
 	key := processPrefix + strconv.Itoa(incarnation)
@@ -49,11 +56,7 @@ func parseKey(key string) (level int, client bool) {
 }
 
 // ID returns the number by which packets name this incarnation. It is never zero.
-func (m Member) ID() uint64 {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(m.Key)) // a hash takes every write
-	return max(hash.Sum64(), 1)
-}
+func (m Member) ID() uint64 { return wire.Incarnation(m.Key) }
 
 // Level returns the highest level of the protocol that the member speaks.
 func (m Member) Level() int {

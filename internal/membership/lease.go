@@ -1,206 +1,162 @@
 package membership
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 )
 
-var (
-	errNotRenewed = errors.New("the lease was not renewed in time")
-	errEvicted    = errors.New("this member's record is gone from the store")
-	errLeftOut    = errors.New("the store's view no longer lists this member")
-)
+// A leaseHolder creates this process's record and renews it. It knows nothing of views or of other members.
+type leaseHolder struct {
+	*environment
+	store *storeClient
+
+	current      *incarnation // nil between two
+	incarnations int          // begun so far
+	writeErr     error        // why the last write failed, until one succeeds; a store may allow only reading
+}
 
 // An incarnation is one lease. It ends for good at its first lapse, so a key that was deleted is never trusted again.
 type incarnation struct {
 	member       Member
-	version      int64  // zero until the record is known to exist
-	versionAfter uint64 // a listing with a higher call ID began when version was known
+	id           uint64        // of member
+	version      int64         // of the record; zero until it is known to exist
+	versionAfter uint64        // a listing with a higher call ID began when version was known
+	renewedAt    time.Duration // when the latest write that succeeded was sent
 	trustedUntil Time
-	nextWrite    time.Duration
-	writes       []write // under way
+	nextWriteAt  time.Duration
+	writes       []recordWrite // under way
 }
 
-type write struct {
-	id     uint64
+type recordWrite struct {
+	callID uint64
 	old    int64
 	sentAt Time
 }
 
-func newKeyPrefix(random *rand.Rand) string {
-	return fmt.Sprintf("%s%016x-", memberPrefix, random.Uint64())
+// A writeOutcome is what a store call's result has meant for the lease.
+type writeOutcome int
+
+const (
+	leaseUnchanged writeOutcome = iota
+	leaseCreated
+	leaseRenewed
+	creationFailed // the record may yet appear, at a version that the incarnation cannot know, so it has to end
+	versionUnknown // an earlier write has landed unseen or the record is gone, and only a listing can tell which
+)
+
+// held reports whether the incarnation's record is known to have been created.
+func (l *leaseHolder) held() bool { return l.current != nil && l.current.version != 0 }
+
+// key returns the key of the incarnation, which is empty between two.
+func (l *leaseHolder) key() string {
+	if l.current == nil {
+		return ""
+	}
+	return l.current.member.Key
 }
 
-// trust is how long a write is good for, from when it was sent. The others wait a whole lease from when they saw it,
-// and the difference covers clock drift and the time a holder needs to notice.
-func (m *Machine) trust() time.Duration { return m.lease - m.lease/5 }
-
-func (m *Machine) leased() bool { return m.own != nil && m.own.version != 0 }
-
-// CheckLease ends the incarnation if its lease has run out. It must precede anything that relies on the lease.
-func (m *Machine) CheckLease(now Time) {
-	m.now = now
-	if !m.leased() {
-		return
+func (l *leaseHolder) trustedUntil() Time {
+	if !l.held() {
+		return Time{}
 	}
-	if left := m.LeaseLeft(now); left > 0 {
-		m.deadline = min(m.deadline, now.Mono+left) // after a suspend, the wall clock brings the end forward
-		return
-	}
-	cause := errNotRenewed
-	if problem := m.storeProblem(); problem != nil {
-		cause = fmt.Errorf("%w: %w", cause, problem)
-	}
-	m.Lapse(now, cause)
+	return l.current.trustedUntil
 }
 
-// LeaseLeft returns for how long the lease is good without another renewal.
-func (m *Machine) LeaseLeft(now Time) time.Duration {
-	if !m.leased() {
+func (l *leaseHolder) left(now Time) time.Duration {
+	if !l.held() {
 		return 0
 	}
-	return max(min(m.own.trustedUntil.Mono-now.Mono, m.own.trustedUntil.Wall-now.Wall), 0)
+	until := l.current.trustedUntil
+	return max(min(until.Mono-now.Mono, until.Wall-now.Wall), 0)
 }
 
-// Lapse ends the incarnation. The process joins again as another.
-func (m *Machine) Lapse(now Time, cause error) {
-	m.now = now
-	if m.entered != nil {
-		m.counters.Lapses++
-		m.config.Logger.Warn("lease ended; joining again", zap.Error(cause))
-	}
-	m.endIncarnation(cause)
-	m.deadline = now.Mono
+func (l *leaseHolder) begin() {
+	l.incarnations++
+	c := l.config
+	key := newKey(l.keyPrefix, l.incarnations, c.Level, c.Client)
+	member := Member{Key: key, Addr: c.Addr, Name: c.Name, Priority: c.Priority}
+	l.current = &incarnation{member: member, id: member.ID()}
+	l.write(cutReport{})
 }
 
-func (m *Machine) endIncarnation(cause error) {
-	if m.entered != nil {
-		m.host.Lapsed(cause)
-	}
-	m.own, m.entered = nil, nil
-	m.candidates, m.suspicions = nil, nil
-	clear(m.welcomedAt)
-	m.wanted = true
+func (l *leaseHolder) end() { l.current = nil }
+
+func (l *leaseHolder) renewalDue() bool { return l.held() && l.reached(l.current.nextWriteAt) }
+
+// write starts a write of the record. Unless it succeeds soon, another follows beside it.
+func (l *leaseHolder) write(cuts cutReport) {
+	own := l.current
+	content := record{lease: l.config.Settings.Lease, member: own.member, cuts: cuts}
+	id := l.store.call(storecall.Call{Key: own.member.Key, Old: own.version, Value: content.encode()})
+	own.writes = append(own.writes, recordWrite{callID: id, old: own.version, sentAt: l.now})
+	own.nextWriteAt = l.now.Mono + l.lease.StoreOverlap()
 }
 
-// maybeIncarnate creates a record. A fresh listing comes first: it shows that the store works, and the settings fit.
-func (m *Machine) maybeIncarnate() {
-	if m.own != nil || m.config.Witness || m.leaving || m.wanted || m.unreadable != nil || m.conflict() != nil {
-		return
-	}
-	if m.due(m.rejoinAt) {
-		m.incarnations++
-		key := newKey(m.keyPrefix, m.incarnations, m.config.Level, false)
-		m.own = &incarnation{member: Member{Key: key, Addr: m.config.Addr, Name: m.config.Name, Priority: m.config.Priority}}
-		m.writeRecord()
+func (l *leaseHolder) armTimers() {
+	if l.held() {
+		l.wakeAt(l.current.nextWriteAt)
+		l.wakeAt(l.now.Mono + min(l.left(l.now), l.lease.WallClockCheck()))
 	}
 }
 
-func (m *Machine) maybeRenew() {
-	if !m.leased() {
-		return
-	}
-	if m.due(m.own.nextWrite) {
-		m.writeRecord()
-		m.due(m.own.nextWrite)
-	}
-	// No timer notices a suspend, so the wall clock is read often enough to tell a holder before its successor starts.
-	m.due(m.now.Mono + min(m.LeaseLeft(m.now), m.lease/10))
-}
-
-func (m *Machine) writeRecord() {
-	own := m.own
-	content := record{lease: m.lease, member: own.member, unreachable: m.unreachable()}
-	if content.unreachable != nil {
-		content.viewID = m.entered.ID
-	}
-	id := m.call(storecall.Call{Key: own.member.Key, Old: own.version, Value: content.encode()})
-	own.writes = append(own.writes, write{id: id, old: own.version, sentAt: m.now})
-	own.nextWrite = m.now.Mono + m.overlapDelay()
-}
-
-func (m *Machine) handleWrite(result storecall.Result) {
-	own := m.own
+func (l *leaseHolder) handleResult(result storecall.Result) writeOutcome {
+	own := l.current
 	if own == nil {
-		return
+		return leaseUnchanged
 	}
-	at := slices.IndexFunc(own.writes, func(w write) bool { return w.id == result.ID })
+	at := slices.IndexFunc(own.writes, func(w recordWrite) bool { return w.callID == result.ID })
 	if at < 0 {
-		return
+		return leaseUnchanged
 	}
 	w := own.writes[at]
 	own.writes = slices.Delete(own.writes, at, at+1)
-	m.writeErr = m.storeErr
+	l.writeErr = l.store.err
 
 	switch {
 	case result.Err == nil:
-		if trusted := w.sentAt.add(m.trust()); trusted.Mono >= own.trustedUntil.Mono {
-			own.trustedUntil = trusted
-			own.nextWrite = w.sentAt.Mono + m.lease/5
-		}
-		if w.old == own.version {
-			own.version, own.versionAfter = result.Version, m.lastCallID
-		}
+		l.extend(w, result)
 		if w.old == 0 {
-			m.relist()
+			return leaseCreated
 		}
-		m.wanted = m.wanted || m.isWatcher()
-		m.CheckLease(m.now)
+		return leaseRenewed
 	case w.old == 0:
-		// The record may yet appear, at a version that this incarnation cannot know.
-		m.endIncarnation(result.Err)
-		m.rejoinAt = m.now.Mono + m.overlapDelay()
-	case w.old != own.version: // overtaken by another write
+		return creationFailed
+	case w.old != own.version: // another write has overtaken this one
 	case errors.Is(result.Err, store.ErrConflict):
-		// An earlier write has landed unseen, or the record is gone. The lease cannot wait for a listing that hangs.
-		m.wanted, m.retryAt = true, min(m.retryAt, m.startedAt+m.overlapDelay())
+		return versionUnknown
 	default:
-		own.nextWrite = min(own.nextWrite, w.sentAt.Mono+m.retryDelay())
+		own.nextWriteAt = min(own.nextWriteAt, w.sentAt.Mono+l.lease.StoreRetry())
+	}
+	return leaseUnchanged
+}
+
+// extend takes a write that has succeeded. The trust counts from when the write was sent, because an observer may
+// have seen it at any time since. The cap is that of this very reply: a store that starts afresh waits no longer.
+func (l *leaseHolder) extend(w recordWrite, result storecall.Result) {
+	own := l.current
+	if w.sentAt.Mono >= own.renewedAt {
+		lease := l.cappedLease(result.LeaseCap)
+		own.renewedAt, own.trustedUntil = w.sentAt.Mono, w.sentAt.add(lease.Trust())
+		own.nextWriteAt = w.sentAt.Mono + lease.Renewal()
+	}
+	if w.old == own.version {
+		own.version, own.versionAfter = result.Version, l.store.lastCallID
 	}
 }
 
-// checkOwnRecord compares the incarnation with the listing of the given call. Reading the record gives its version,
-// and never more lease: nobody knows which write made that version, nor so when it was sent.
-func (m *Machine) checkOwnRecord(listingID uint64) {
-	own := m.own
-	if !m.leased() || listingID <= own.versionAfter {
-		return
-	}
-	switch seen := m.sightings[own.member.Key]; {
-	case seen == nil:
-		m.Lapse(m.now, errEvicted)
-	case seen.version != own.version:
-		own.version, own.versionAfter = seen.version, m.lastCallID
-		own.nextWrite = m.now.Mono
-	}
-}
-
-// storeProblem returns why the store does not work for this process, or nil. It may let it read and not write.
-func (m *Machine) storeProblem() error { return cmp.Or(m.storeErr, m.writeErr) }
-
-// noteOutcome records how the store is doing, and reports whether the result concerns the store that is known.
-func (m *Machine) noteOutcome(err error) bool {
-	switch {
-	case errors.Is(err, storecall.ErrReplaced):
-		m.Lapse(m.now, err)
-		m.watch = watch{sightings: map[string]*sighting{}, wanted: true, lastEpoch: m.lastEpoch}
+// handleListing takes the version that a listing shows for the record, or zero, and reports whether the record is
+// gone. Reading the record never extends the lease: nobody knows which write made that version, or when it was sent.
+func (l *leaseHolder) handleListing(callID uint64, version int64) (deleted bool) {
+	own := l.current
+	if !l.held() || callID <= own.versionAfter {
 		return false
-	case err == nil || errors.Is(err, store.ErrConflict):
-		m.storeErr, m.answeredAt = nil, m.now.Mono
-	default:
-		m.storeErr = err
-		if m.limiter.Allow(m.now.Mono, "store") {
-			m.config.Logger.Warn("store call failed", zap.Error(err))
-		}
 	}
-	return true
+	if version != 0 && version != own.version {
+		own.version, own.versionAfter, own.nextWriteAt = version, l.store.lastCallID, l.now.Mono
+	}
+	return version == 0
 }

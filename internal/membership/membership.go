@@ -1,25 +1,33 @@
-// Package membership decides who is in the group, from leases and views kept in a store.
+// Package membership decides who is in the group, and who coordinates it, from leases and views kept in a store.
 //
-// Each member rewrites a record of its own to renew its lease (lease.go). A few members watch the records, delete
-// those that stand still for a lease, and write a view without their owners (watch.go, views.go). A newcomer is let in
-// once it has reached every member (join.go), and of two members that cannot reach each other one resigns (cuts.go).
+// Each member renews its lease by rewriting a record of its own. A few members watch the records, delete those that
+// have not changed for a lease, and write a view without their owners. Every view replaces the one before by
+// compare-and-swap, so all members see the same sequence of views, though each may skip some.
+//
+// A Machine is made of parts, each with its own state and file:
+//
+//	leaseHolder   creates and renews this process's record, and says how long it may be trusted
+//	snapshot      what is known of the store: the view and the others' records
+//	lister        makes the listings that refresh the snapshot
+//	beacons       let most members do without listings
+//	evictor       deletes the records whose lease has run out
+//	viewWriter    writes a view, and tells the others of it
+//	applicant     gets this process into the view
+//	admitter      gets others into the view
+//	cutDetector   finds members that reach the store but not each other
+//	office        under terms, keeps a live coordinator and deputy in the view
 //
 // The package is passive: an event and the time go in, and calls to the Host come out.
 package membership
 
 import (
-	"math"
 	"math/rand/v2"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/godmutex/go-dmutex/internal/logging"
 	"github.com/godmutex/go-dmutex/internal/storecall"
-	"github.com/godmutex/go-dmutex/internal/wire"
 )
-
-const never = time.Duration(math.MaxInt64)
 
 // Time is a reading of both of a machine's clocks. The monotonic one stops while the machine is suspended, and the
 // wall clock may jump, so a lease ends when either says so.
@@ -36,8 +44,14 @@ type Config struct {
 	Name     string
 	Priority int
 	Settings Settings
-	Witness  bool // only watch
-	Level    int  // the highest level of the protocol that this process speaks; zero means BaseLevel
+	Level    int // the highest level of the protocol that this process speaks; zero means BaseLevel
+
+	// A witness has no lease and is in no view. It only evicts.
+	Witness bool
+
+	// A client has a lease, but it writes no view, evicts nobody else and holds no office. Its listings need show only
+	// the view and its own records. It takes TermsLevel.
+	Client bool
 
 	// Founders, if above one, makes the first view wait for that many members, and take them in address order.
 	Founders int
@@ -48,140 +62,52 @@ type Config struct {
 
 // A Host takes a Machine's output and answers its questions. It never calls back into the machine from these methods.
 type Host interface {
+	// Call makes a store call, and later hands its outcome to Machine.Result.
 	Call(storecall.Call)
-	Send(to string, message []byte) // may lose it, and does not keep it
 
-	// Entered says that this member has a lease and is at position self in a new view.
+	// Send may lose the message, and does not keep it. If incarnation is not zero, only the process whose
+	// Machine.Incarnation it is may receive the message.
+	Send(to string, incarnation uint64, message []byte)
+
+	// Entered says that this member has a lease and is at position self in a new view. If the view's term is not that
+	// of the last one, no deputy is appointed any more.
 	Entered(view *View, self int)
+
 	// Lapsed says that the incarnation that had entered a view is over.
 	Lapsed(cause error)
 
+	// HandOverComplete reports whether the entered view, or its term, has begun to grant locks.
 	HandOverComplete() bool
+
+	// NeedsNewView reports whether the entered view is running out of tokens. A view within the term will do.
 	NeedsNewView() bool
+
+	// NeedsNewTerm reports whether the term cannot go on, although its members may be fine.
+	NeedsNewTerm() bool
+
+	// HasLostHolds reports whether the owner of a hold that was lost with an earlier lease has yet to release it.
 	HasLostHolds() bool
+
+	// Silence returns for how long the member at a position in the entered view has owed an acknowledgement.
 	Silence(member int) time.Duration
+
+	// AppointDeputy has the coordinator give all its names to the member with this key, from scratch. The empty key
+	// ends the appointment, and always comes between two others.
+	AppointDeputy(key string)
+
+	// DeputyInformed reports whether the appointed member has acknowledged all the coordinator's names, and the
+	// coordinator's own grants now wait for its acknowledgements.
+	DeputyInformed() bool
 }
 
-// Counters describe a machine's work since it was made.
+// Counters describe a machine's work since it was made. Those about views count the writes that are known to have
+// succeeded.
 type Counters struct {
 	Lapses, Resignations, Evictions uint64
+
+	// The terms that this process began while the last coordinator was still a member, by their cause.
+	TermsForSilence, TermsForReset, TermsForSlowness, TermsForPriority, TermsForLeaving uint64
+
+	DeputiesNamed, DeputiesDropped uint64
+	JoinsWithinTerm                uint64 // views that admitted somebody and kept the term
 }
-
-// A Machine is one process's part in membership. It is not safe for concurrent use.
-type Machine struct {
-	config   Config
-	lease    time.Duration
-	host     Host
-	now      Time
-	deadline time.Duration
-	counters Counters
-
-	keyPrefix    string // of all this process's incarnations
-	incarnations int
-	own          *incarnation // nil between two
-	rejoinAt     time.Duration
-
-	entered   *View // nil unless own has a lease and is in it
-	self      int
-	enteredAt time.Duration // when own entered its first view
-
-	watch
-	joining
-	cuts
-
-	leaving    bool
-	lastCallID uint64
-	storeErr   error // why the last call failed, until one succeeds
-	writeErr   error // the same, for writes of this process's record alone
-	answeredAt time.Duration
-
-	limiter logging.Limiter
-	writer  *wire.Writer
-	reader  *wire.Reader
-}
-
-// New returns a machine that starts to join at its first Tick.
-func New(config Config, host Host) *Machine {
-	return &Machine{
-		config: config, lease: config.Settings.Lease, host: host,
-		keyPrefix: newKeyPrefix(config.Rand),
-		watch:     watch{sightings: map[string]*sighting{}, wanted: true},
-		joining:   joining{welcomedAt: map[string]time.Duration{}},
-		writer:    wire.NewWriter(), reader: wire.NewReader(nil),
-	}
-}
-
-// Counters returns the counters so far.
-func (m *Machine) Counters() Counters { return m.counters }
-
-// View returns the newest view that this process has read, or nil.
-func (m *Machine) View() *View { return m.view }
-
-// Deadline returns when Tick is next needed.
-func (m *Machine) Deadline() time.Duration { return m.deadline }
-
-// Tick does what has fallen due. Call it also when one of the Host's answers has changed.
-func (m *Machine) Tick(now Time) {
-	m.CheckLease(now)
-	m.advance()
-}
-
-// Result takes the outcome of a store call.
-func (m *Machine) Result(now Time, result storecall.Result) {
-	m.CheckLease(now)
-	if m.noteOutcome(result.Err) {
-		m.handleWrite(result)
-		m.handleListing(result)
-		m.handleCleanUp(result)
-	}
-	m.advance()
-}
-
-// Leave gives up the lease, and starts to take this process out of the store. All holds must have been released.
-func (m *Machine) Leave(now Time, cause error) {
-	m.now, m.leaving = now, true
-	m.endIncarnation(cause)
-	m.relist()
-	m.advance()
-}
-
-// Left reports whether Leave has done all it can: the store no longer knows this process, or has long been silent.
-func (m *Machine) Left() bool {
-	return m.leaving && (m.incarnations == 0 || m.gone || m.now.Mono-m.answeredAt >= m.trust())
-}
-
-// advance starts whatever the present state calls for, and sets the deadline. Every event ends with it.
-func (m *Machine) advance() {
-	m.deadline = never
-	m.resignIfCutOff()
-	m.maybeIncarnate()
-	m.maybeRenew()
-	m.maybeEnter()
-	m.maybeKnock()
-	m.maybeEvict()
-	m.maybeWriteView()
-	m.maybeList()
-}
-
-// due reports whether a time has come, and if not, arranges a Tick for it.
-func (m *Machine) due(at time.Duration) bool {
-	if m.now.Mono >= at {
-		return true
-	}
-	m.deadline = min(m.deadline, at)
-	return false
-}
-
-func (m *Machine) call(c storecall.Call) uint64 {
-	m.lastCallID++
-	c.ID, c.Timeout = m.lastCallID, m.lease/2
-	m.host.Call(c)
-	return c.ID
-}
-
-// A call that hangs must not use up the 0.6 of a lease in which a renewal has to get through, and one that is merely
-// slow must be allowed to finish. So calls overlap: another starts after this long.
-func (m *Machine) overlapDelay() time.Duration { return m.lease / 16 }
-
-// retryDelay keeps a store that fails at once from being called in a tight loop.
-func (m *Machine) retryDelay() time.Duration { return m.lease / 50 }

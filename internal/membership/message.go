@@ -1,67 +1,91 @@
 package membership
 
 import (
-	"math"
+	"time"
 
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
-// A kind says what a message means. None is needed for safety, and any may be lost. Unknown ones are ignored.
-type kind uint8
+// A kind says what a message means. Any message may be lost or repeated.
+type kind uint64
 
 const (
-	kindViewWritten kind = iota + 1 // read the store
-	kindBeacon                      // a watcher has just read the store
-	kindAccused                     // read the store: you are one end of a cut
-	kindKnock
-	kindWelcome // with the member's key
-	kindReady   // with the newcomer's key, and the epoch whose members have all answered
+	kindViewWritten kind = iota + 1 // list the store
+	kindBeacon                      // a watcher has just listed the store
+	kindAccused                     // list the store: you are one end of a cut
+	kindKnock                       // from a newcomer, with its key unless it is of the first release
+	kindWelcome                     // the answer, with the member's key
+	kindReady                       // from a newcomer, with its key: all whom it needs in this epoch have answered
+	kindViewChange                  // a view has been written, and this is what it changes
+	kindPing                        // from a coordinator or deputy, with its key
+	kindPong                        // the answer, with the member's key
+	kindCount
 )
 
+func (k kind) known() bool { return k > 0 && k < kindCount }
+
+// Every message starts with a kind, an epoch and a key, because the first release reads those before it looks at the
+// kind.
 type message struct {
 	kind  kind
-	epoch uint64
+	epoch uint64 // of a view that the sender knows, or zero
 	key   string
+
+	change  []byte        // of kindViewChange: an encoded viewChange
+	askedAt time.Duration // of a ping, by its sender's clock; the pong repeats it
+	fitness fitness       // of a pong's sender
 }
 
-func (m *Machine) send(to string, msg message) {
-	m.writer.Reset()
-	m.writer.Uint(uint64(msg.kind))
-	m.writer.Uint(msg.epoch)
-	m.writer.String(msg.key)
-	m.host.Send(to, m.writer.Record())
+func (m message) encode(w *wire.Writer) {
+	w.Uint(uint64(m.kind))
+	w.Uint(m.epoch)
+	w.String(m.key)
+	switch m.kind {
+	case kindViewChange:
+		w.Bytes(m.change)
+	case kindPing:
+		w.Duration(m.askedAt)
+	case kindPong:
+		w.Duration(m.askedAt)
+		w.Uint(uint64(m.fitness.pace))
+		w.Bool(m.fitness.leaving)
+	}
 }
 
+// decodeMessage reads nothing but the kind of a message whose kind it does not know.
 func decodeMessage(r *wire.Reader) message {
-	msg := message{kind: kind(r.UintUpTo(math.MaxUint8)), epoch: r.UintUpTo(MaxEpoch)}
+	m := message{kind: kind(r.Uint())}
+	if !m.kind.known() {
+		return m
+	}
+	m.epoch = r.UintUpTo(MaxEpoch)
 	key := r.Bytes()
-	msg.key = string(key[:min(len(key), maxKeyBytes)])
-	return msg
+	m.key = string(key[:min(len(key), maxKeyBytes)])
+	switch m.kind {
+	case kindViewChange:
+		m.change = r.Bytes()
+	case kindPing:
+		m.askedAt = r.Duration()
+	case kindPong:
+		m.askedAt = r.Duration()
+		m.fitness = fitness{pace: pace(min(r.Uint(), uint64(slow))), leaving: r.Bool()}
+	}
+	return m
 }
 
-// Receive handles a message from another process.
-func (m *Machine) Receive(now Time, from string, encoded []byte) error {
-	m.reader.Reset(encoded)
-	msg := decodeMessage(m.reader)
-	if err := m.reader.Err(); err != nil {
-		return err
+// An outbox sends the messages of all parts.
+type outbox struct {
+	transmit func(to string, incarnation uint64, message []byte)
+	writer   *wire.Writer
+}
+
+// send sends a message that only the given incarnation takes or, if it has no key, whoever has its address.
+func (o *outbox) send(to Member, m message) {
+	var incarnation uint64
+	if to.Key != "" {
+		incarnation = to.ID()
 	}
-	m.CheckLease(now)
-	m.hint(msg.epoch)
-	switch msg.kind {
-	case kindBeacon:
-		if m.entered != nil && msg.epoch == m.entered.Epoch {
-			m.heardAt = now.Mono
-		}
-	case kindAccused:
-		m.wanted = m.wanted || now.Mono-m.startedAt >= m.lease/10
-	case kindKnock:
-		m.handleKnock(from)
-	case kindWelcome:
-		m.handleWelcome(msg.key)
-	case kindReady:
-		m.handleReady(from, msg)
-	}
-	m.advance()
-	return nil
+	o.writer.Reset()
+	m.encode(o.writer)
+	o.transmit(to.Addr, incarnation, o.writer.Record())
 }

@@ -1,12 +1,10 @@
 package membership
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/godmutex/go-dmutex/internal/setting"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -23,41 +21,6 @@ const (
 	viewKey      = "view"
 	memberPrefix = "member-"
 )
-
-// ErrMismatch matches the error of a member whose settings are not the group's.
-var ErrMismatch = errors.New("dmutex: settings differ from the group's")
-
-// Settings are what all members of a view share.
-type Settings struct {
-	Algorithm string
-	Election  string // empty unless the algorithm has a coordinator
-	Lease     time.Duration
-}
-
-// mismatch returns an error that names each setting that differs, or nil.
-func (s Settings) mismatch(group Settings) error {
-	var differences []error
-	note := func(name setting.Wording, own, theirs string) {
-		if own != "" && theirs != "" {
-			differences = append(differences, Difference(name, own, theirs))
-		}
-	}
-	note(setting.Algorithm, s.Algorithm, group.Algorithm)
-	note(setting.Election, s.Election, group.Election)
-	note(setting.Lease, s.Lease.String(), group.Lease.String())
-	if err := setting.Join(differences...); err != nil {
-		return fmt.Errorf("%w: %w", ErrMismatch, err)
-	}
-	return nil
-}
-
-// Difference returns an error that gives both values of a setting, or nil if they are the same.
-func Difference(name setting.Wording, own, theirs string) error {
-	if own == theirs {
-		return nil
-	}
-	return setting.Errorf("%s is %q here and %q there", name, own, theirs)
-}
 
 // A Member is one incarnation of a process.
 type Member struct {
@@ -88,6 +51,8 @@ type View struct {
 	// Term is nil unless the view uses terms. It is also nil if a process of level 1 wrote the view, or if only
 	// clients remain. Then nobody runs the algorithm until a member has written a view that begins a term.
 	Term *Term
+
+	ousted string // the key of a member that this view took out of office for silence or slowness, or empty
 }
 
 // Level returns the level of the protocol that is in force, which is the lowest among the members.
@@ -103,25 +68,11 @@ func (v *View) Level() int {
 }
 
 // UsesTerms reports whether the coordinator outlives this view, as it does under Centralized from TermsLevel on.
-func (v *View) UsesTerms() bool { return v.Settings.Election != "" && v.Level() >= TermsLevel }
+func (v *View) UsesTerms() bool { return v.Settings.hasCoordinator() && v.Level() >= TermsLevel }
 
 // Position returns where the member with the given key is in Members, or -1.
 func (v *View) Position(key string) int {
 	return slices.IndexFunc(v.Members, func(member Member) bool { return member.Key == key })
-}
-
-// A Term is one coordinator's time in office. It lasts over any number of views, between which only Deputy changes.
-type Term struct {
-	ID, Epoch   uint64 // of the view that began the term
-	Coordinator string // the key of a member
-	Deputy      string // the key of a member that knows all the coordinator's names, or empty
-	Previous    PreviousTerm
-}
-
-// A PreviousTerm is the term of the view that a term's first view replaced. It is zero if that view had none.
-type PreviousTerm struct {
-	ID                  uint64
-	Coordinator, Deputy string
 }
 
 func (v *View) encode() []byte {
@@ -137,6 +88,12 @@ func (v *View) encode() []byte {
 		nested.Reset()
 		member.encode(nested)
 		w.Bytes(nested.Record())
+	}
+	if v.Term != nil {
+		nested.Reset()
+		v.Term.encode(nested)
+		w.Bytes(nested.Record())
+		w.String(v.ousted)
 	}
 	return w.Record()
 }
@@ -154,6 +111,14 @@ func decodeView(value []byte) (*View, error) {
 		v.Members[i] = decodeMember(nested)
 		r.Fail(nested.Err())
 	}
+	if !r.More() {
+		return v, r.Err()
+	}
+	// A later release that appends a field to a view without a term writes the term as empty.
+	if nested.Reset(r.Bytes()); nested.More() {
+		v.Term, v.ousted = decodeTerm(nested), r.String()
+		r.Fail(nested.Err())
+	}
 	return v, r.Err()
 }
 
@@ -161,10 +126,33 @@ func decodeView(value []byte) (*View, error) {
 type record struct {
 	lease  time.Duration // for how long a version must stand before anybody may delete it
 	member Member
+	cuts   cutReport
+}
 
-	// The members of a view that have long been silent to this one, by position.
-	viewID      uint64
-	unreachable []int
+// A cutReport names the members that have long been silent to a record's owner. It holds for as long as their links
+// do: for one view, or for a whole term, in which positions change.
+type cutReport struct {
+	viewID    uint64
+	positions []int
+
+	termID       uint64
+	incarnations []uint64
+}
+
+func (c cutReport) empty() bool { return c.positions == nil && c.incarnations == nil }
+
+// positionsIn returns where the silent members are in a view, if the report is about that view or its term.
+func (c cutReport) positionsIn(view *View) (positions []int) {
+	if c.empty() {
+		return nil
+	}
+	inTerm := view.Term != nil && c.termID == view.Term.ID
+	for position, member := range view.Members {
+		if c.viewID == view.ID && slices.Contains(c.positions, position) || inTerm && slices.Contains(c.incarnations, member.ID()) {
+			positions = append(positions, position)
+		}
+	}
+	return positions
 }
 
 func (c record) encode() []byte {
@@ -173,10 +161,17 @@ func (c record) encode() []byte {
 	w.Duration(c.lease)
 	c.member.encode(nested)
 	w.Bytes(nested.Record())
-	w.Uint(c.viewID)
-	w.Count(len(c.unreachable))
-	for _, position := range c.unreachable {
+	w.Uint(c.cuts.viewID)
+	w.Count(len(c.cuts.positions))
+	for _, position := range c.cuts.positions {
 		w.Count(position)
+	}
+	if c.cuts.incarnations != nil {
+		w.Uint(c.cuts.termID)
+		w.Count(len(c.cuts.incarnations))
+		for _, incarnation := range c.cuts.incarnations {
+			w.Uint(incarnation)
+		}
 	}
 	return w.Record()
 }
@@ -186,9 +181,15 @@ func decodeRecord(r *wire.Reader, value []byte) (record, error) {
 	checkFormat(r)
 	c := record{lease: r.Duration()}
 	member := r.Bytes()
-	c.viewID = r.Uint()
+	c.cuts.viewID = r.Uint()
 	for range r.Count(MaxMembers) {
-		c.unreachable = append(c.unreachable, r.Index(MaxMembers))
+		c.cuts.positions = append(c.cuts.positions, r.Index(MaxMembers))
+	}
+	if r.More() {
+		termID := r.Uint()
+		for range r.Count(MaxMembers) {
+			c.cuts.termID, c.cuts.incarnations = termID, append(c.cuts.incarnations, r.Uint())
+		}
 	}
 	if r.Err() == nil {
 		r.Reset(member)

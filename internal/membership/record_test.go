@@ -29,13 +29,13 @@ func TestStoredValuesHaveTheirGoldenBytesAndMayGainFields(t *testing.T) {
 
 	view := &View{Epoch: 5, ID: 6, Settings: Settings{"a", "e", time.Second}, Members: []Member{someMember}}
 	require.Equal(t, goldenView, hex.EncodeToString(view.encode()))
-	readView, err := decodeView(unhex(t, goldenView+laterField))
+	readView, err := decodeView(unhex(t, goldenView+"c400a0"+laterField))
 	require.NoError(t, err)
 	require.Equal(t, view, readView)
 
-	content := record{lease: time.Second, member: someMember, viewID: 6, unreachable: []int{0, 3}}
+	content := record{lease: time.Second, member: someMember, cuts: cutReport{viewID: 6, positions: []int{0, 3}}}
 	require.Equal(t, goldenRecord, hex.EncodeToString(content.encode()))
-	readRecord, err := decodeRecord(wire.NewReader(nil), unhex(t, goldenRecord+laterField))
+	readRecord, err := decodeRecord(wire.NewReader(nil), unhex(t, goldenRecord+"0000"+laterField))
 	require.NoError(t, err)
 	require.Equal(t, content, readRecord)
 }

@@ -156,6 +156,8 @@ func (w *world) configure(c *Config, option string) {
 	switch name, value, _ := strings.Cut(option, "="); name {
 	case "witness":
 		c.Witness = true
+	case "client":
+		c.Client = true
 	case "level":
 		c.Level = w.integer(value)
 	case "priority":

@@ -157,7 +157,7 @@ func (w *world) describe(v *View) string {
 }
 
 func (w *world) apply(caller *process, c storecall.Call) storecall.Result {
-	result := storecall.Result{ID: c.ID}
+	result := storecall.Result{ID: c.ID, LeaseCap: w.leaseCap}
 	if c.IsList() {
 		result.Records = slices.Clone(w.records)
 		w.recordsRead += len(w.records)
@@ -368,9 +368,10 @@ func (p *process) Call(c storecall.Call) {
 var kindNames = []string{
 	kindViewWritten: "view written", kindBeacon: "beacon", kindAccused: "accused",
 	kindKnock: "knock", kindWelcome: "welcome", kindReady: "ready",
+	kindViewChange: "view change", kindPing: "ping", kindPong: "pong",
 }
 
-func (p *process) Send(to string, encoded []byte) {
+func (p *process) Send(to string, incarnation uint64, encoded []byte) {
 	w, encoded := p.world, slices.Clone(encoded)
 	if w.trace {
 		w.logf("%s to %s: %s", p.config.Addr, to, kindNames[wire.NewReader(encoded).Uint()])
@@ -378,7 +379,9 @@ func (p *process) Send(to string, encoded []byte) {
 	w.after(latency, func() {
 		if q := w.at(to); q != nil && w.reaches(p, q) {
 			q.wake(func(now Time) {
-				require.NoError(w.t, q.machine.Receive(now, p.config.Addr, encoded))
+				if incarnation == 0 || incarnation == q.machine.Incarnation() {
+					require.NoError(w.t, q.machine.Receive(now, p.config.Addr, encoded))
+				}
 			})
 		}
 	})

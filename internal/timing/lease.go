@@ -17,6 +17,9 @@ import "time"
 // MaxDriftPercent is the most by which the rates of two clocks are assumed to differ.
 const MaxDriftPercent = 5
 
+// MinLease is the shortest lease that a member may have.
+const MinLease = 50 * time.Millisecond
+
 // A Lease is a member's Config.Lease, or the store's cap on it.
 type Lease time.Duration
 

@@ -41,6 +41,9 @@ func TestLiveness(t *testing.T) {
 			{"a member is forgiven only after its longest absence", l.LongestRejoinDelay(), l.ResignationMemory()},
 			{"one lost heartbeat deposes nobody", stretched(2 * l.OfficeHeartbeat()), l.OfficeSilence()},
 			{"a term is replaced in time", l.OfficeSilence() + l.StoreOverlap() + l.StandInDelay(), l.Isolation()},
+			{"a poll has its answers when the silence is up", l.PollWait(), l.OfficeSilence() / 3},
+			{"a candidate is asked again before its answer is too old", 3 * l.OfficeHeartbeat(), l.PollValidity() / 2},
+			{"a leave has time left after stepping down", l.StepDownTimeout(), l.LeaveTimeout()},
 			{"a try outlasts an eviction", stretched(l.Expiry() + l.WatcherListing()), l.TryLockTimeout()},
 			{"a leave ends before Close gives up", l.LeaveTimeout() + l.RaftTransfer(), l.CloseTimeout()},
 		} {

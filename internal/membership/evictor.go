@@ -1,0 +1,82 @@
+package membership
+
+import (
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/storecall"
+)
+
+// An evictor deletes the records that have not changed for the lease that is written in them. Each deletion names the
+// version that was seen, so it fails if the record has been renewed since.
+type evictor struct {
+	*environment
+	store        *storeClient
+	snapshot     *snapshot
+	hasLostHolds func() bool
+
+	nextScanAt time.Duration
+	pending    []eviction
+}
+
+type eviction struct {
+	callID uint64
+	key    string
+	member Member
+}
+
+// forget drops the deletions under way, because the store has been replaced.
+func (e *evictor) forget() { e.pending = nil }
+
+func (e *evictor) handleListing() { e.nextScanAt = 0 }
+
+// step takes the key of this process's present incarnation, which may be empty.
+func (e *evictor) step(ownKey string) {
+	if e.reached(e.nextScanAt) {
+		e.scan(ownKey)
+	}
+	e.wakeAt(e.nextScanAt)
+}
+
+func (e *evictor) scan(ownKey string) {
+	// What a member saw before it stopped listing has most likely been renewed since, so it is not worth a call.
+	horizon := e.lease.WatcherListing()
+	evictsOthers := !e.config.Client && e.since(e.snapshot.listedAt) < horizon
+
+	e.nextScanAt = never
+	for _, key := range e.snapshot.keys {
+		o := e.snapshot.records[key]
+		// An earlier record of this process need not wait, once no owner of a lost hold may still be at work.
+		abandoned := e.ownsKey(key) && key != ownKey && !e.hasLostHolds()
+		if abandoned || evictsOthers && e.reached(o.expiresAt) {
+			e.evict(key, o)
+		}
+		if !e.reached(o.expiresAt) && o.expiresAt-e.now.Mono < horizon {
+			e.nextScanAt = min(e.nextScanAt, o.expiresAt)
+		}
+	}
+}
+
+func (e *evictor) evict(key string, o *observedRecord) {
+	if !slices.ContainsFunc(e.pending, func(p eviction) bool { return p.key == key }) {
+		id := e.store.call(storecall.Call{Key: key, Old: o.version})
+		e.pending = append(e.pending, eviction{callID: id, key: key, member: o.member})
+	}
+}
+
+// handleResult reports whether the result is that of a deletion.
+func (e *evictor) handleResult(result storecall.Result) bool {
+	at := slices.IndexFunc(e.pending, func(p eviction) bool { return p.callID == result.ID })
+	if at < 0 {
+		return false
+	}
+	if evicted := e.pending[at]; result.Err == nil && !e.ownsKey(evicted.key) {
+		e.counters.Evictions++
+		e.config.Logger.Warn("evicted a member whose lease ran out",
+			zap.String("member", evicted.member.Addr), zap.String("name", evicted.member.Name))
+	}
+	e.pending = slices.Delete(e.pending, at, at+1)
+	return true
+}
