@@ -9,26 +9,26 @@ type eventFunc func()
 
 func (f eventFunc) happen() { f() }
 
-type appointment struct {
+type scheduledEvent struct {
 	at     time.Duration
-	number uint64 // keeps those of one instant in order
+	number uint64 // orders the events of one instant as they were added
 	event  event
 }
 
-func (a appointment) before(b appointment) bool {
+func (a scheduledEvent) before(b scheduledEvent) bool {
 	return a.at < b.at || a.at == b.at && a.number < b.number
 }
 
-// An agenda is a heap of events, earliest first. It is the simulator's inner loop, and container/heap would allocate
-// for each event.
+// An agenda is a heap of events, earliest first. It does not use container/heap, which would allocate for each event in
+// the simulator's inner loop.
 type agenda struct {
-	heap  []appointment
+	heap  []scheduledEvent
 	count uint64
 }
 
 func (g *agenda) add(at time.Duration, e event) {
 	g.count++
-	a, i := appointment{at, g.count, e}, len(g.heap)
+	a, i := scheduledEvent{at, g.count, e}, len(g.heap)
 	g.heap = append(g.heap, a)
 	for ; i > 0 && a.before(g.heap[(i-1)/2]); i = (i - 1) / 2 {
 		g.heap[i] = g.heap[(i-1)/2]
@@ -37,7 +37,7 @@ func (g *agenda) add(at time.Duration, e event) {
 }
 
 // take removes the earliest event, if it is due by limit.
-func (g *agenda) take(limit time.Duration) (first appointment, ok bool) {
+func (g *agenda) take(limit time.Duration) (first scheduledEvent, ok bool) {
 	if len(g.heap) == 0 || g.heap[0].at > limit {
 		return first, false
 	}
@@ -54,7 +54,7 @@ func (g *agenda) take(limit time.Duration) (first appointment, ok bool) {
 		g.heap[i] = g.heap[child]
 	}
 	g.heap[i] = last
-	g.heap[size] = appointment{}
+	g.heap[size] = scheduledEvent{}
 	g.heap = g.heap[:size]
 	return first, true
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/godmutex/go-dmutex/internal/engine"
 )
 
-// beCalm says that no fault strikes or lingers from now on, but for members that join, leave or die.
+// beCalm begins a calm: a time in which the store works and members can talk, though they may join, leave or die.
+// Liveness, Ordering and Continuity are promised only then.
 func (j *judge) beCalm() {
 	j.world.logf("the calm begins")
 	j.calmSince = j.world.now
@@ -22,10 +23,10 @@ func (j *judge) endCalm() {
 
 func (j *judge) calm() bool { return j.calmSince != never }
 
-// disturb says that requests may be held up for d, and then for a hand-over.
+// disturb suspends the checks of order and of a try's speed for d, and for the hand-over that follows.
 func (j *judge) disturb(d time.Duration) { j.steadyAt = max(j.steadyAt, j.world.now+d+4*j.reach()) }
 
-// reach is how long it takes at most until all whom it concerns know of a request.
+// reach returns the longest time that a request takes to become known to every member that it concerns.
 func (j *judge) reach() time.Duration {
 	w, hops := j.world, 3
 	if w.Algorithm == engine.TokenRing {
@@ -55,7 +56,8 @@ func (l *ledger) users(r *request) *tally {
 	return &l.writers
 }
 
-// countWaiter counts a request that is prepared to wait. If it is for several names, it may have some of them already.
+// countWaiter counts a request that begins or ends waiting, unless it is a try. A waiter for several names counts as a
+// user of each, because the judge cannot see which of them it has taken already.
 func (l *ledger) countWaiter(r *request, n int, now time.Duration) {
 	if !r.isTry() && len(r.names) > 1 {
 		l.users(r).add(n, now)
@@ -87,7 +89,8 @@ func (l *ledger) keptOut(r *request) bool {
 	return slices.ContainsFunc(l.live, func(q *request) bool { return q.process == r.process && q.state == engine.Lost })
 }
 
-// checkAnswer checks that a refusal has its reason, and that a try does not wait for a holder.
+// checkAnswer checks that a request is refused only for a reason that really applies, and that a try is answered without
+// waiting for a holder.
 func (j *judge) checkAnswer(r *request, answer engine.State) {
 	w, triedAt := j.world, r.askedAt+atLeast(r.MaxWait)
 	inUse := func(name string) bool { return j.locks[name].inUseSince(r, triedAt) }
@@ -102,7 +105,8 @@ func (j *judge) checkAnswer(r *request, answer engine.State) {
 	}
 }
 
-// noteFirstInLine finds the request, if any, for which a member must now be asking the others.
+// noteFirstInLine notes when a request has come to the front of its own member's queue. From then on the member must be
+// asking the others for the name.
 func (j *judge) noteFirstInLine(l *ledger, p *process) {
 	at := slices.IndexFunc(l.live, func(q *request) bool { return q.process == p })
 	if at < 0 || l.live[at].firstInLineAt != never || len(l.live[at].names) > 1 {
@@ -117,13 +121,13 @@ func (j *judge) noteFirstInLine(l *ledger, p *process) {
 	}
 }
 
-// checkOrder checks that r does not pass a waiter that was known everywhere before r's member asked. Arrival and
-// timestamp order allow no such thing. The ring allows it to each member once, as the token goes by. So does Maekawa,
-// where a member learns of the waiter's stamp only from the voter that they share.
+// checkOrder checks that r does not overtake a waiter that was known everywhere before r's member asked. Centralized and
+// Ricart-Agrawala never allow that. The token ring allows each member to do it once, as the token goes by. So does
+// Maekawa, where a member learns of the waiter's stamp only from the voter that the two share.
 func (j *judge) checkOrder(l *ledger, r *request) {
 	w, takenAt := j.world, j.world.now
 	if l != j.locks[r.names[len(r.names)-1]] {
-		takenAt = r.askedAt // at the earliest: only the taking of its last name shows
+		takenAt = r.askedAt // the judge sees only when r takes its last name, so it assumes the earliest time
 	}
 	for _, q := range l.live {
 		if !j.calm() || q.process == r.process || !q.waiting() || !q.conflicts(r) ||

@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// A fault strikes once. Most end by themselves, and the rest when the world is healed.
+// A fault is one failure that a trial injects. Most end after a random time, and the rest when the world is healed.
 type fault func(*trial)
 
 var (
 	commonFaults = []fault{
 		(*trial).crashOne, (*trial).crashSeveral, (*trial).leave, (*trial).pauseOne, (*trial).expireOne,
-		(*trial).spoilWeather, (*trial).cutLink, (*trial).isolateOne, (*trial).partition, (*trial).ageTokens,
+		(*trial).degradeNetwork, (*trial).cutLink, (*trial).isolateOne, (*trial).partition, (*trial).useUpTokens,
 		(*trial).blockOneSender, (*trial).misdeliver, (*trial).starve, (*trial).resetSome,
 	}
 	storeFaults = []fault{(*trial).slowStore, (*trial).breakCalls, (*trial).loseStore}
@@ -167,8 +167,8 @@ func (t *trial) expireOne() {
 	}
 }
 
-// stepWallClock sets a wall clock to a new error. An embedded store may start afresh at any time, and then tokens need
-// clocks that agree within half a lease.
+// stepWallClock makes a machine's wall clock jump. With an embedded store the jump is small, because the store may be
+// founded anew at any time, and tokens then rise only if the clocks agree within half a lease.
 func (t *trial) stepWallClock() {
 	m, limit := t.victim(), t.Lease/4
 	if t.voters == 0 {
@@ -178,13 +178,13 @@ func (t *trial) stepWallClock() {
 	t.logf("the wall clock of %s is now off by %v", m.addr, m.wallOffset)
 }
 
-func (t *trial) spoilWeather() {
-	t.network.weather = weather{
+func (t *trial) degradeNetwork() {
+	t.network.packetFaults = packetFaults{
 		loss: pick(t.rand, 0, 0.02, 0.1, 0.4), repeat: pick(t.rand, 0, 0.05, 0.3), delay: pick(t.rand, 0, 0.05, 0.3, 1),
 		misdelivery: pick(t.rand, 0, 0, 0.02, 0.2), maxDelay: pick(t.rand, t.Lease/100, t.Lease/10, t.Lease/2, 2*t.Lease),
 	}
-	t.logf("the weather is %+v", t.network.weather)
-	t.after(2*t.span(), func() { t.network.weather = weather{} })
+	t.logf("the network's faults are %+v", t.network.packetFaults)
+	t.after(2*t.span(), func() { t.network.packetFaults = packetFaults{} })
 }
 
 // misdeliver has one machine get the packets that one or all of the others address to a victim.
@@ -196,7 +196,7 @@ func (t *trial) misdeliver() {
 	}
 }
 
-// cutAll cuts from one set of machines to another, as a rule in both directions, for a while.
+// cutAll cuts the routes between two sets of machines for a while, in both directions or in one.
 func (t *trial) cutAll(from, to []*machine) {
 	ways, span := pick(t.rand, "both", "both", "out", "in"), t.span()+t.span()
 	cut := func(a, b *machine) {
@@ -233,20 +233,20 @@ func (t *trial) partition() {
 	t.cutAll(sides[0], sides[1])
 }
 
-// ageTokens brings a view close to where it must ask for another, or to where it has no token left.
-func (t *trial) ageTokens() {
+// useUpTokens advances the Lamport time to just before a new view is needed, or to just before the tokens run out.
+func (t *trial) useUpTokens() {
 	t.network.advanceTime(pick[uint64](t.rand, 1<<25, 1<<26) - t.rand.Uint64N(40))
 }
 
 func (t *trial) slowStore() {
 	t.store.slow, t.store.maxDelay = pick(t.rand, 0.1, 0.5, 1), t.leases(pick(t.rand, 0.1, 0.3, 0.5, 1))
-	t.logf("the store's moods are %+v", t.store.moods)
+	t.logf("the store's faults are %+v", t.store.callFaults)
 	t.after(2*t.span(), func() { t.store.slow = 0 })
 }
 
 func (t *trial) breakCalls() {
 	t.store.broken = pick(t.rand, 0.1, 0.4, 0.8)
-	t.logf("the store's moods are %+v", t.store.moods)
+	t.logf("the store's faults are %+v", t.store.callFaults)
 	t.after(2*t.span(), func() { t.store.broken = 0 })
 }
 

@@ -76,7 +76,7 @@ func (m *mangler) intercept(p *packet) bool {
 
 	fields, ok := parseFields(p.bytes, 0)
 	require.True(m.t, ok)
-	leaves := fields.leaves(nil)[3:] // but for the version, channel and fingerprint
+	leaves := fields.leaves(nil)[3:] // all but the version, channel and fingerprint
 	if len(leaves) == 0 {
 		return true
 	}

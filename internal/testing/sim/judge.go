@@ -19,7 +19,7 @@ type judge struct {
 	steadyAt  time.Duration // the end of the latest death or change of view
 	failure   *failure      // nil unless Isolation is being checked
 	grants    int
-	silent    bool // the run is outside the assumptions
+	silent    bool // the run breaks the assumptions of the promises, so nothing is checked
 }
 
 func (j *judge) failf(format string, args ...any) {
@@ -31,11 +31,11 @@ func (j *judge) failf(format string, args ...any) {
 // A ledger is the history of one name.
 type ledger struct {
 	live    []*request // waiting, held, or lost and not released; in order of asking
-	holds   []*request // as their owners believe, the dead included; also those released within their MinHold
+	holds   []*request // believed held by their owners, even dead ones, or released within their MinHold
 	highest struct{ exclusive, any int64 }
 
 	writers, readers, waitingWriters tally
-	askingSince                      map[*process]time.Duration // no later than the member's request in the algorithm
+	askingSince                      map[*process]time.Duration // the earliest that each member's present request can have been sent
 }
 
 func (j *judge) ledger(name string) *ledger {
@@ -137,8 +137,8 @@ func without(requests []*request, r *request) []*request {
 	return requests
 }
 
-// checkExclusion checks Safety and Notice as r is granted. Nobody can tell a dead process from a paused one, so both
-// are held to the same: if it woke at this instant, it would have to find its lease over.
+// checkExclusion checks Safety and Notice as r is granted. The other members cannot tell a dead holder from a paused one,
+// so the rule is the same for both: if the holder woke at this instant, it would have to find its lease over.
 func (j *judge) checkExclusion(l *ledger, r *request) {
 	w := j.world
 	l.holds = slices.DeleteFunc(l.holds, func(h *request) bool {
@@ -184,7 +184,8 @@ func (j *judge) holdsOf(p *process) (holds []*request) {
 
 func (j *judge) hasHolds(p *process) bool { return j.holdsOf(p) != nil }
 
-// checked follows a process's first check after waking.
+// checked is called after a process has first checked its lease on waking. It must have lost every hold that another
+// member was granted meanwhile.
 func (j *judge) checked(p *process) {
 	for _, h := range j.holdsOf(p) {
 		if h.supersededBy != nil {
@@ -207,7 +208,7 @@ func (j *judge) checkToken(l *ledger, r *request) {
 }
 
 // checkLocalOrder checks that a member serves its own callers first come, first served. A request for several names
-// joins each queue only when it has the names before, so it has no place to lose.
+// joins each queue only when it has taken the earlier names, so others may pass it.
 func (j *judge) checkLocalOrder(l *ledger, r *request) {
 	for _, q := range l.live[:slices.Index(l.live, r)] {
 		if q.process == r.process && q.waiting() && len(q.names) == 1 {

@@ -8,10 +8,10 @@ import (
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
-// A network carries packets between machines. Even in fair weather jitter reorders them.
+// A network carries packets between machines. Jitter reorders them even when there is no fault.
 type network struct {
 	world *world
-	weather
+	packetFaults
 	cuts    map[route]bool
 	detours map[route]*machine // who gets the packets of a route in place of their addressee
 
@@ -29,8 +29,8 @@ type network struct {
 // A route is one direction between two machines.
 type route struct{ from, to *machine }
 
-// weather is the chance of each mishap for a packet.
-type weather struct {
+// packetFaults are the chances of each fault for a packet.
+type packetFaults struct {
 	loss, repeat, delay, misdelivery float64
 	maxDelay                         time.Duration
 }
@@ -112,8 +112,8 @@ func (n *network) queue(p *packet) time.Duration {
 	return n.busyUntil[r] - w.now
 }
 
-// happen delivers the packet to whichever process has its address by now. Then the buffer is used again, which exposes
-// a member that keeps it.
+// happen delivers the packet to whichever process now runs on the machine. The buffer is then reused, so that a member
+// which wrongly keeps it sees it change.
 func (p *packet) happen() {
 	switch to, from := p.to.process, p.from.addr; {
 	case to == nil || to.dead:

@@ -142,12 +142,14 @@ func (g *group) await(leases float64, condition func() bool) float64 {
 	g.t.Helper()
 	start := g.now
 	if !g.runUntil(g.leases(leases), condition) {
-		g.t.Fatalf("waited in vain for %v leases until %v; unfinished: %v; %s", leases, g.now, g.judge.unfinished(), g.obstacles())
+		unfinished := g.judge.unfinished()
+		g.t.Fatalf("waited in vain for %v leases until %v; unfinished: %.60v; %s",
+			leases, g.now, unfinished[:min(len(unfinished), 12)], g.obstacles())
 	}
 	return float64(g.now-start) / float64(g.Lease)
 }
 
-// promptly is a number of leases that allows for any exchange of messages, and for no timeout.
+// promptly is a time, in leases, that is enough for any exchange of messages and shorter than any timeout.
 const promptly = 0.02
 
 // at returns the process at a position in the view.

@@ -17,13 +17,13 @@ var (
 	errTimedOut = errors.New("the store did not answer in time")
 )
 
-// An outsideStore keeps the contract of store.Store, and no more than that.
+// An outsideStore keeps the contract of store.Store, and takes every liberty that the contract allows.
 type outsideStore struct {
 	world   *world
 	records []store.Record // by key
 	version int64
 
-	moods
+	callFaults
 	outages map[*machine]outage
 
 	// intercept, if set, may change the fate of each call.
@@ -32,8 +32,8 @@ type outsideStore struct {
 	lists, swaps, recordsRead int
 }
 
-// moods are the chance of each mishap for a call.
-type moods struct {
+// callFaults are the chances of each fault for a call.
+type callFaults struct {
 	slow, broken float64
 	maxDelay     time.Duration
 }
@@ -46,7 +46,8 @@ const (
 	hanging                    // they time out
 )
 
-// A fate is what becomes of one call. Its times count from the call, and one that fails may still take effect.
+// A fate is what becomes of one call. Its times count from when the call is made. A call that fails may still take
+// effect.
 type fate struct {
 	effectAt, answerAt time.Duration // or never
 	valuesAt           time.Duration // a listing has its keys at effectAt, and reads their values again if this is later

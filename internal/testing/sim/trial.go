@@ -66,9 +66,9 @@ func runSeed(seed uint64, trace io.Writer) (paths map[string]uint64, err error) 
 		allUpgraded, allUpgraded, allUpgraded)
 	t.logf("seed %d: %+v", seed, t.setup)
 	t.logf("workload: %+v", *t.load)
-	t.suffer()
-	t.recuperate()
-	t.comeAndGo()
+	t.injectFaults()
+	t.regroup()
+	t.joinLeaveOrDie()
 	t.failOne()
 	t.rest()
 	t.checkLogs()
@@ -93,7 +93,8 @@ func randomSetup(r *rand.Rand) setup {
 	return s
 }
 
-// randomWorkload leaves out each option in half the seeds, as one that is always there can hide another's faults.
+// randomWorkload leaves out each option in half the seeds, because an option that is always used can hide the bugs of
+// another.
 func (t *trial) randomWorkload() *workload {
 	r := t.rand
 	some := func() float64 { return pick(r, 0, 0, 0.15, 0.5) }
@@ -105,8 +106,8 @@ func (t *trial) randomWorkload() *workload {
 	}
 }
 
-// suffer starts the group, and strikes it with a few kinds of fault.
-func (t *trial) suffer() {
+// injectFaults starts the group, and strikes it with a few kinds of fault.
+func (t *trial) injectFaults() {
 	for _, m := range t.machines {
 		m.wallOffset = t.upTo(t.Lease/2) - t.Lease/4
 		t.after(t.upTo(pick(t.rand, 0, t.Lease/10, t.Lease/2)), func() { t.revive(m) })
@@ -132,8 +133,9 @@ func (t *trial) suffer() {
 	t.run(length + t.upTo(t.Lease))
 }
 
-// recuperate ends the faults. The group must come together unaided, and stay so until no fault can have an effect left.
-func (t *trial) recuperate() {
+// regroup ends the faults. The group must then settle by itself, and stay settled until every delayed packet and call
+// has arrived. Then a calm begins.
+func (t *trial) regroup() {
 	t.healed, t.network.intercept = true, nil
 	t.heal()
 	for _, p := range t.live() {
@@ -150,7 +152,7 @@ func (t *trial) recuperate() {
 		}
 		return t.now >= calmAt
 	}
-	if !t.poll(12*t.Lease, together) { // a member that has often resigned stays away for eight
+	if !t.poll(12*t.Lease, together) { // a member that has often resigned stays away for eight leases
 		t.failf("Liveness: the group has not come together: %s", t.obstacles())
 	}
 	t.judge.beCalm()
@@ -165,8 +167,8 @@ func (w *world) obstacles() (text string) {
 	return text
 }
 
-// comeAndGo runs the workload in the calm, while one member may join, leave or die.
-func (t *trial) comeAndGo() {
+// joinLeaveOrDie runs the workload in the calm, while one member may join, leave or die.
+func (t *trial) joinLeaveOrDie() {
 	t.watch(t.Lease/2+t.upTo(t.Lease/2), func() bool { return false })
 	p := pick(t.rand, t.live()...)
 	switch change := t.rand.IntN(4); {
@@ -230,7 +232,7 @@ func (t *trial) failOne() {
 
 	bystanders.stopped = true
 	t.judge.endCalm()
-	t.recuperate()
+	t.regroup()
 }
 
 // quietLeases is how long ago the last failure must be for Isolation to hold.
@@ -272,8 +274,8 @@ func (t *trial) rest() {
 	t.awaitRest(3 * t.load.hold)
 }
 
-// awaitRest checks that after a second, for the cache, no member remembers a name or sends a lock packet. It does not
-// look sooner: the last acknowledgement is still to come when the last name is forgotten.
+// awaitRest waits a second for the caches to empty, and checks that no member remembers a name or sends a lock packet.
+// It does not stop as soon as the last name is forgotten, because an acknowledgement is still due then.
 func (w *world) awaitRest(minHold time.Duration) {
 	checkForgotten := func() {
 		for _, p := range w.live() {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 func (g *group) restartAll(machines []*machine) {
@@ -131,5 +132,21 @@ func TestTwoReplicasAndAWitnessSurviveTheDeathOfAnyOne(t *testing.T) {
 		g.machines[int(phase*3+0.5)].process.crash()
 		g.settle(2)
 		g.grantsWithin(0.2)
+	})
+}
+
+// Fifty busy goroutines on one processor make every wake-up about half a second late.
+func TestNoHoldIsLostWhileEveryVoterIsStarved(t *testing.T) {
+	sweep(t, embedded(4, 3), testflag.Size(1, 20), func(g *group, _ float64) {
+		holds := g.holdMany(4, "name ", g.lockers()...)
+		end := g.now + 20*g.Lease
+		for _, m := range g.machines[:3] {
+			g.run(g.upTo(500 * time.Millisecond))
+			m.process.stutter(500*time.Millisecond, starvedTurn, func() bool { return g.now >= end })
+		}
+		g.run(end - g.now + g.Lease)
+		for _, hold := range holds {
+			g.True(hold.held(), "%v was lost at %v", hold, hold.lostAt)
+		}
 	})
 }

@@ -10,7 +10,7 @@ import (
 type workload struct {
 	names       []string
 	callers     int
-	hold, think time.Duration // at most, as a rule
+	hold, think time.Duration // at most, except for a long hold
 
 	// The chance that a request has each option or mishap.
 	shared, also, try, maxWait, minHold, cancel, longHold, forgetful float64
@@ -18,7 +18,8 @@ type workload struct {
 	stopped bool
 }
 
-// serve starts the callers of a process. They begin before it has joined, as those of one that has lapsed go on.
+// serve starts the callers of a process. They do not wait for it to join, because real callers also go on asking while
+// their member rejoins after a lapse.
 func (l *workload) serve(p *process) {
 	for range l.callers {
 		if !p.isWitness() {

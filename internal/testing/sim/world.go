@@ -169,10 +169,10 @@ func (w *world) settled() bool {
 // heal ends every fault of the network and the store.
 func (w *world) heal() {
 	w.logf("all is healed")
-	w.network.weather = weather{}
+	w.network.packetFaults = packetFaults{}
 	clear(w.network.cuts)
 	clear(w.network.detours)
-	w.store.moods = moods{}
+	w.store.callFaults = callFaults{}
 	clear(w.store.outages)
 }
 
