@@ -13,14 +13,14 @@ import (
 	"time"
 )
 
-// flags are those of one command. Each can also be set in the environment.
+// flags parses the flags of one subcommand. A flag that is not on the command line is taken from its DMUTEX_ variable.
 type flags struct {
-	command string
-	help    string
-	set     *flag.FlagSet
-	listed  []*flag.Flag // in the order of the help text
-	given   map[string]bool
-	refused error // package flag keeps only the text of a value's error, and words it for one dash
+	command  string
+	help     string
+	set      *flag.FlagSet
+	listed   []*flag.Flag // in the order of the help text
+	given    map[string]bool
+	valueErr error // why a value was invalid; package flag's own error would name the flag with one dash
 }
 
 func newFlags(command, help string) *flags {
@@ -39,10 +39,9 @@ func (f *flags) setter(name string, parse func(string) error) func(string) error
 	return func(text string) error {
 		f.given[name] = true
 		if err := parse(strings.TrimSpace(text)); err != nil {
-			f.refused = errors.New(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "dmutex: "), "election: "))
-			f.refused = fmt.Errorf("--%s: %w", name, f.refused)
+			f.valueErr = fmt.Errorf("--%s: %s", name, describe(err))
 		}
-		return f.refused
+		return f.valueErr
 	}
 }
 
@@ -60,14 +59,14 @@ func (f *flags) address(target *string, name, usage string) {
 	})
 }
 
-func (f *flags) duration(target *time.Duration, least time.Duration, name, usage string) {
+func (f *flags) duration(target *time.Duration, minimum time.Duration, name, usage string) {
 	f.value(name, usage, func(text string) (err error) {
 		*target, err = time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
 		if err != nil {
 			return fmt.Errorf("%q is not a duration: write a number and a unit, as in 5s, 500ms or 1m30s", text)
 		}
-		if *target < least {
-			return fmt.Errorf("%q is too short: use at least %v", text, least)
+		if *target < minimum {
+			return fmt.Errorf("%q is too short: use at least %v", text, minimum)
 		}
 		return nil
 	})
@@ -123,8 +122,8 @@ func variableOf(name string) string {
 
 func (f *flags) explain(err error) error {
 	switch {
-	case f.refused != nil:
-		return exit{exitUsage, f.refused}
+	case f.valueErr != nil:
+		return exit{exitUsage, f.valueErr}
 	case errors.Is(err, flag.ErrHelp):
 		f.printHelp()
 		return err
@@ -132,10 +131,10 @@ func (f *flags) explain(err error) error {
 		return usageErrorf("there is no --secret, as every user can read a command line: use --secret-file or %s",
 			secretVariable)
 	}
-	return f.misuse(strings.Replace(err.Error(), ": -", ": --", 1))
+	return f.usageError(strings.Replace(err.Error(), ": -", ": --", 1))
 }
 
-func (f *flags) misuse(problem string) error {
+func (f *flags) usageError(problem string) error {
 	return usageErrorf("%s; see `dmutex help %s`", problem, f.command)
 }
 
@@ -150,7 +149,7 @@ func (f *flags) require(names ...string) error {
 	if missing == nil {
 		return nil
 	}
-	return f.misuse("missing " + strings.Join(missing, ", "))
+	return f.usageError("missing " + strings.Join(missing, ", "))
 }
 
 func (f *flags) printHelp() {
@@ -160,7 +159,7 @@ func (f *flags) printHelp() {
 		value, usage := flag.UnquoteUsage(listed)
 		fmt.Fprintf(table, "  --%s %s\t%s\n", listed.Name, strings.ToUpper(value), usage)
 	}
-	_ = table.Flush() // there is nowhere left to say so
+	_ = table.Flush() // help that cannot be printed needs no error message
 	fmt.Printf("\nEach flag can be set in the environment instead: --secret-file as DMUTEX_SECRET_FILE, and so on.\n"+
 		"%s can hold the secret itself.\n", secretVariable)
 }

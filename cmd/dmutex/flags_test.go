@@ -33,6 +33,12 @@ func TestMistakesGetAMessageWithTheRightForm(t *testing.T) {
 		{"serve " + member + "--secret-file " + writeFile(t, "\n"), "", "is empty"},
 		{"serve " + member, secretVariable + "=short", "the secret has 5 bytes and needs at least 16"},
 		{"serve " + member + "--advertise 0.0.0.0:1", "", `--advertise: "0.0.0.0:1" is a wildcard`},
+		{"serve --priority high", "", `--priority: "high" is not a whole number`},
+		{"serve --election raft", "", `--election: unknown election "raft": use bully or ring`},
+		{"serve", "DMUTEX_HTTP=8080", `DMUTEX_HTTP, for --http: "8080" is not a host and a port`},
+		{"serve " + member + "--other-secret-file " + writeFile(t, secret), "", "--other-secret-file is set without --secret-file"},
+		{"serve " + member + "--other-secret-file " + writeFile(t, " "), "", `--other-secret-file "`},
+		{"run " + member + "--min-hold 30 x -- true", "", `--min-hold: "30" is not a duration`},
 		{"run " + member + "x ls -l", "", "two dashes and a command"},
 		{"run " + member + "x --", "", "two dashes and a command"},
 		{"run " + member + "--wait -1s x -- true", "", "use at least 0s"},
@@ -61,7 +67,7 @@ func TestFlagBeatsItsVariable(t *testing.T) {
 	t.Setenv("DMUTEX_INSECURE", "Yes")
 	var m member
 	f := newFlags("serve", "")
-	m.define(f)
+	m.defineFlags(f)
 	_, err := f.parse([]string{"--group", "given"})
 	require.NoError(t, err)
 	assert.Equal(t, "given", m.config.Group)

@@ -150,15 +150,19 @@ func newCluster(t *testing.T, changes ...func(*dmutex.Config)) *cluster {
 	}
 	node, err := dmutex.Join(t.Context(), cfg)
 	require.NoError(t, err)
-	t.Cleanup(func() {
-		ended, cancel := context.WithCancel(context.Background())
-		cancel()
-		_ = node.Shutdown(ended) // tests leave locks held
-	})
-	return &cluster{t: t, node: node, env: []string{
+	c := &cluster{t: t, node: node, env: []string{
 		"DMUTEX_GROUP=jobs", "DMUTEX_LISTEN=127.0.0.1:0", "DMUTEX_VOTERS=" + node.Addr(),
 		"DMUTEX_LEASE=" + lease.String(), "DMUTEX_SECRET=" + secret,
 	}}
+	t.Cleanup(c.crash)
+	return c
+}
+
+// crash stops the voter without waiting for its holds.
+func (c *cluster) crash() {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = c.node.Shutdown(ended) // the error names those holds
 }
 
 // in returns the cluster for use in a subtest.

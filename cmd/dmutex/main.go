@@ -1,6 +1,6 @@
 // Dmutex runs commands under a cluster-wide lock, votes as a witness, and shows who holds and awaits each lock.
 //
-//	dmutex serve  --listen ADDR --group G --voters A,B,C
+//	dmutex serve  --listen ADDR --group G --voters A,B,C [--clients] [--http ADDR]
 //	dmutex run    --listen ADDR --group G --voters A,B,C [--shared] [--wait D] NAME -- COMMAND...
 //	dmutex status --group G [--json] ADDR
 //
@@ -18,7 +18,7 @@ import (
 	"strings"
 )
 
-// The exit statuses of dmutex itself are those of sysexits.h and of the shell, which commands seldom use.
+// The exit statuses of dmutex itself come from sysexits.h and the shell, so they seldom clash with those of a command.
 const (
 	exitUsage       = 64
 	exitUnavailable = 69
@@ -29,13 +29,15 @@ const (
 	exitSignal      = 128 // plus its number
 )
 
-// An exit is an error with its exit status. Its err is nil if there is nothing to say.
+// An exit is an error that sets the process's exit status. If err is nil, nothing is printed.
 type exit struct {
 	status int
 	err    error
 }
 
 func (e exit) Error() string { return fmt.Sprint(e.err) }
+
+func (e exit) Unwrap() error { return e.err }
 
 // asExit gives a status to an error that has none.
 func asExit(err error) exit {
@@ -51,12 +53,12 @@ func usageErrorf(format string, args ...any) error {
 const overview = `dmutex gives a cluster named locks, with no lock server and no disk.
 
 Usage:
-  dmutex serve  --listen ADDR --group G --voters A,B,C
+  dmutex serve  --listen ADDR --group G --voters A,B,C [--clients] [--http ADDR]
   dmutex run    --listen ADDR --group G --voters A,B,C [--shared] [--wait D] NAME -- COMMAND...
   dmutex status --group G [--json] ADDR
 
 Commands:
-  serve    vote as a witness, which keeps a group alive and takes no locks
+  serve    keep a group alive, as a witness that only votes or as a full member
   run      run a command under a lock, as flock(1) does on one machine
   status   show who holds each lock, and who waits
 
@@ -70,7 +72,7 @@ func main() {
 	}
 	failure := asExit(err)
 	if failure.err != nil {
-		say("%s", strings.TrimPrefix(failure.Error(), "dmutex: "))
+		say("%s", describe(failure.err))
 	}
 	os.Exit(failure.status)
 }
@@ -98,7 +100,7 @@ func dispatch(args []string) error {
 		}
 		fmt.Print(overview)
 	default:
-		name, _, _ := strings.Cut(args[0], "=") // what follows might be a secret
+		name, _, _ := strings.Cut(args[0], "=") // the value of a misplaced flag might be a secret
 		return usageErrorf("unknown command %q: start with serve, run, status or help", name)
 	}
 	return nil

@@ -1,9 +1,11 @@
 package main
 
 import (
-	"context"
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -12,16 +14,20 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/transport"
 )
 
-// member is the flags of a command that joins a group.
+// A member is what serve and run have in common: the flags for joining a group, and the transport.
 type member struct {
 	config            dmutex.Config
 	listen, advertise string
 	security          security
+
+	tcp       *transport.TCP
+	tcpConfig transport.TCPConfig
 }
 
-func (m *member) define(f *flags) {
+func (m *member) defineFlags(f *flags) {
 	m.config.Lease = 5 * time.Second
 	f.address(&m.listen, "listen", "`host:port` to listen on; port 0 picks a free one (required)")
 	f.address(&m.advertise, "advertise", "`host:port` at which others reach this process, if not --listen")
@@ -31,9 +37,14 @@ func (m *member) define(f *flags) {
 	f.value("algorithm", "the group's algorithm, by `name`: centralized (default), token-ring, ricart-agrawala or maekawa",
 		func(text string) error { return m.config.Algorithm.UnmarshalText([]byte(text)) })
 	f.value("election", "the group's election, by `name`: bully (default) or ring",
-		func(text string) error { return m.config.Election.UnmarshalText([]byte(text)) })
+		func(text string) error {
+			if m.config.Election.UnmarshalText([]byte(text)) != nil {
+				return fmt.Errorf("unknown election %q: use bully or ring", text)
+			}
+			return nil
+		})
 	f.text(&m.config.Name, "name", "`text` that stands for this process in status (default: the host name)")
-	m.security.define(f)
+	m.security.defineFlags(f)
 }
 
 func (m *member) parseVoters(text string) error {
@@ -52,33 +63,39 @@ func (m *member) parseVoters(text string) error {
 	return nil
 }
 
-// surplus is the error for an argument that is no flag, and that the command has no place for.
-func surplus(f *flags, operands []string) error {
+// tooManyArguments returns the error for surplus operands, which are often the rest of an unquoted list of voters.
+func tooManyArguments(f *flags, operands []string) error {
 	if slices.ContainsFunc(operands, func(s string) bool { return checkAddress(strings.Trim(s, ",")) == nil }) {
-		return f.misuse(`too many arguments: if --voters has spaces, quote it, as in --voters "a:7000, b:7000"`)
+		return f.usageError(`too many arguments: if --voters has spaces, quote it, as in --voters "a:7000, b:7000"`)
 	}
-	return f.misuse("too many arguments")
+	return f.usageError("too many arguments")
 }
 
-// open starts to listen.
-func (m *member) open(logger *zap.Logger) error {
-	tcp, err := m.security.listen(m.listen, m.advertise, logger)
-	if err != nil {
+// openTransport reads the secrets or certificates, starts to listen, and completes m.config.
+func (m *member) openTransport(logger *zap.Logger) (err error) {
+	host, _, _ := net.SplitHostPort(cmp.Or(m.advertise, m.listen)) // the flags have been checked
+	if m.tcpConfig, err = m.security.transportConfig(host, logger); err != nil {
 		return err
 	}
-	m.config.Transport, m.config.Logger = tcp, logger
+	m.tcpConfig.Advertise = m.advertise
+	m.tcp, err = transport.ListenTCP(m.listen, m.tcpConfig)
+	if errors.As(err, new(net.Error)) { // the port or the resolver, which may work next time
+		return exit{exitUnavailable, err}
+	}
+	if err != nil {
+		return exit{exitUsage, err}
+	}
+	m.config.Transport, m.config.Logger = m.tcp, logger
 	return nil
 }
 
-// join follows open.
-func (m *member) join(ctx context.Context) (*dmutex.Node, error) {
-	node, err := dmutex.Join(ctx, m.config)
-	if err == nil {
-		return node, nil
+// secretsChanged reports whether the secret files now hold something else than openTransport read from them.
+func (m *member) secretsChanged() bool {
+	if isPipe(m.security.secretFile) || slices.ContainsFunc(m.security.otherSecretFiles, isPipe) {
+		return false
 	}
-	reworded := errors.New(strings.Replace(inFlagTerms(err.Error()), "context deadline exceeded: dmutex", "gave up", 1))
-	if ctx.Err() != nil {
-		return nil, exit{exitTimedOut, reworded}
-	}
-	return nil, exit{exitUsage, reworded} // Join gives up only over settings
+	secret, secretErr := m.security.secret()
+	others, othersErr := m.security.otherSecrets()
+	same := bytes.Equal(secret, m.tcpConfig.Secret) && slices.EqualFunc(others, m.tcpConfig.OtherSecrets, bytes.Equal)
+	return secretErr == nil && othersErr == nil && !same
 }

@@ -3,16 +3,22 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/buffer"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/godmutex/go-dmutex/internal/setting"
 )
 
-// inert escapes whatever a terminal would act on, in the way of JSON, so that JSON stays valid.
-func inert(line string) string {
+const linePrefix = "dmutex: "
+
+// escapeControls escapes every character that a terminal might act on. It uses JSON's notation, so JSON stays valid.
+func escapeControls(line string) string {
 	var b strings.Builder
 	for _, r := range line {
 		if strconv.IsPrint(r) {
@@ -28,14 +34,18 @@ func inert(line string) string {
 
 // say writes one line to standard error.
 func say(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "dmutex:", inert(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(os.Stderr, linePrefix+escapeControls(fmt.Sprintf(format, args...)))
 }
 
-// logSink takes one log entry with each write.
+// describe returns an error's text for say. It names flags where the library would name fields, and does not repeat the
+// prefix that say writes.
+func describe(err error) string { return strings.TrimPrefix(setting.ForCommand(err), linePrefix) }
+
+// A logSink writes each log entry as one line, whatever names are in it.
 type logSink struct{}
 
 func (logSink) Write(entry []byte) (int, error) {
-	say("%s", inFlagTerms(strings.TrimSuffix(string(entry), "\n")))
+	say("%s", strings.TrimSuffix(string(entry), "\n"))
 	return len(entry), nil
 }
 
@@ -45,21 +55,20 @@ func newLogger(level zapcore.Level) *zap.Logger {
 		EncodeTime: zapcore.ISO8601TimeEncoder, EncodeLevel: zapcore.LowercaseLevelEncoder,
 		EncodeDuration: zapcore.StringDurationEncoder,
 	})
-	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(logSink{}), level))
+	return zap.New(zapcore.NewCore(commandEncoder{encoder}, zapcore.AddSync(logSink{}), level))
 }
 
-// inFlagTerms rewords the library's advice, which names fields, for somebody who has flags.
-var inFlagTerms = strings.NewReplacer(
-	"set Secret or TLS, or else Insecure", "give --secret-file or --tls-cert, or else --insecure",
-	"set Advertise", "set --advertise",
-	"TCPConfig.Advertise", "--advertise",
-	"TCPConfig.Secret", "the secret",
-	"Config.Group", "--group",
-	"Config.Voters", "--voters",
-	"Config.Lease", "--lease",
-	"Config.Algorithm", "--algorithm",
-	"Config.Election", "--election",
-	"Config.Name", "--name",
-	"5 * time.Second", "5s",
-	"as its Transport.Addr gives it", "as in its --advertise or --listen",
-).Replace
+// A commandEncoder logs errors in the command's wording.
+type commandEncoder struct{ zapcore.Encoder }
+
+func (e commandEncoder) Clone() zapcore.Encoder { return commandEncoder{e.Encoder.Clone()} }
+
+func (e commandEncoder) EncodeEntry(entry zapcore.Entry, fields []zapcore.Field) (*buffer.Buffer, error) {
+	fields = slices.Clone(fields)
+	for i, field := range fields {
+		if err, ok := field.Interface.(error); ok {
+			fields[i] = zap.String(field.Key, describe(err))
+		}
+	}
+	return e.Encoder.EncodeEntry(entry, fields)
+}

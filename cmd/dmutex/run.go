@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -15,16 +17,25 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/internal/names"
+	"github.com/godmutex/go-dmutex/transport"
 )
 
 const runHelp = `Usage: dmutex run --listen ADDR --group G --voters A,B,C [flags] NAME -- COMMAND...
 
 Join the group, take the lock NAME, run COMMAND, release the lock and leave.
 COMMAND gets the standard streams, signals, and the hold's fencing token in
-DMUTEX_TOKEN. If the lock is lost, it and all that it started are killed at once.
+DMUTEX_TOKEN. If the lock is lost, it is killed at once, with all it started.
+
+--wait bounds the wait for the lock, from the start of run. It does not bound
+COMMAND, nor is it a deadline for run: however short it is, the group gets three
+leases to let run join, and three more to answer. On status 75, the last line
+says either "which is in use" or "could not reach the group".
+
+With --wait 0 --min-hold 30s, the same cron entry on several hosts runs once,
+even if COMMAND is over before the slowest host has started.
 
 Exit status: that of COMMAND, or 128 plus the signal that ended it, or
-  64   bad flags, or settings that differ from the group's
+  64   bad flags, or settings, a secret or a certificate that the group refuses
   69   cannot listen
   70   the lock was lost while COMMAND ran
   75   --wait ran out, and COMMAND was not run
@@ -36,37 +47,47 @@ Example:
       --voters 10.0.0.1:7000,10.0.0.2:7000,10.0.0.3:7000 --wait 1m backup -- ./backup.sh
 `
 
+// runPriority is the lowest, because a coordinator that leaves as soon as its command ends would disturb the group.
+const runPriority = math.MinInt32
+
 // A runner is one invocation of `dmutex run`.
 type runner struct {
 	member
 	shared  bool
-	limited bool // by wait
+	hasWait bool // --wait was given
 	wait    time.Duration
+	minHold time.Duration
 	name    string
 	command []string
 
+	began        time.Time
 	directory    string // the path of the working directory when run began
 	signals      chan os.Signal
 	interruption interruption
 }
 
 func run(args []string) error {
-	r := runner{signals: make(chan os.Signal, 16)}
+	r := runner{began: time.Now(), signals: make(chan os.Signal, 16)}
 	if err := r.parse(args); err != nil {
 		return err
 	}
 	catchSignals(r.signals)
 	err := r.runUnderLock()
+	for errors.Is(err, transport.ErrMisconfigured) && r.secretsChanged() {
+		say("the secret has been changed during the wait: joining again with the new one")
+		err = r.runUnderLock()
+	}
 	r.interruption.passToCaller(asExit(err).status)
 	return err
 }
 
-// runUnderLock joins, locks, runs the command, and leaves. It always returns an exit error, whose status may be zero.
+// runUnderLock joins, locks, runs the command, and leaves. The command's status comes back as an exit error, even zero.
 func (r *runner) runUnderLock() error {
-	if err := r.open(newLogger(zap.ErrorLevel)); err != nil {
+	if err := r.openTransport(newLogger(zap.ErrorLevel)); err != nil {
 		return err
 	}
-	r.config.OnLost = func(_ string, err error) { say("%q: %s", r.name, strings.TrimPrefix(err.Error(), "dmutex: ")) }
+	r.config.Priority = runPriority
+	r.config.OnLost = func(_ string, err error) { say("%q: %s", r.name, describe(err)) }
 
 	ctx, stopWatching := untilSignal(r.signals)
 	node, hold, err := r.acquire(ctx)
@@ -93,8 +114,9 @@ func (r *runner) interruptedBy(signal os.Signal) error {
 func (r *runner) parse(args []string) error {
 	f := newFlags("run", runHelp)
 	f.toggle(&r.shared, "shared", "take a read lock, which excludes only writers")
-	f.duration(&r.wait, 0, "wait", "give up after this `duration`; 0 tries once (default: wait for ever)")
-	r.define(f)
+	f.duration(&r.wait, 0, "wait", "wait for the lock for this `duration`; 0 tries once (default: for ever)")
+	f.duration(&r.minHold, 0, "min-hold", "keep the lock for at least this `duration`, even if COMMAND ends sooner")
+	r.defineFlags(f)
 
 	var command []string
 	dashes := slices.Index(args, "--")
@@ -106,19 +128,20 @@ func (r *runner) parse(args []string) error {
 		operands, command = command[:1], command[2:]
 	}
 	switch {
-	case err != nil && (dashes >= 0 || f.refused != nil || !errors.As(err, new(exit))):
+	// Without the dashes, an unknown flag is probably the command's own, and the next case gives the better advice.
+	case err != nil && (dashes >= 0 || f.valueErr != nil || errors.Is(err, flag.ErrHelp)):
 		return err
 	case len(operands) == 0 || len(command) == 0:
-		return f.misuse("give the lock's name, two dashes and a command, as in `dmutex run [flags] backup -- ./backup.sh`")
+		return f.usageError("give the lock's name, two dashes and a command, as in `dmutex run [flags] backup -- ./backup.sh`")
 	case len(operands) > 1:
-		return surplus(f, operands)
+		return tooManyArguments(f, operands)
 	case operands[0] == "" || len(operands[0]) > names.MaxBytes:
 		return usageErrorf("the lock's name has %d bytes: use between 1 and %d", len(operands[0]), names.MaxBytes)
 	}
 	if err := f.require("listen", "group", "voters"); err != nil {
 		return err
 	}
-	r.name, r.command, r.limited = operands[0], command, f.given["wait"]
+	r.name, r.command, r.hasWait = operands[0], command, f.given["wait"]
 	r.directory, _ = os.Getwd() // a command can run without one
 
 	// It is better to learn of a mistyped command now than after an hour in the queue. The job looks it up again.
@@ -148,6 +171,7 @@ func untilSignal(signals <-chan os.Signal) (context.Context, func() os.Signal) {
 
 // runCommand returns only when none of the command's processes is left to act without the lock.
 func (r *runner) runCommand(hold *dmutex.Hold) error {
+	minHoldOver := time.After(r.minHold)
 	r.reenterDirectory()
 	if hold.Err() != nil {
 		return exit{exitLost, fmt.Errorf("lost %q before the command could start", r.name)}
@@ -166,7 +190,26 @@ func (r *runner) runCommand(hold *dmutex.Hold) error {
 	case hold.Err() != nil:
 		return exit{exitLost, fmt.Errorf("lost %q, perhaps before the command ended", r.name)}
 	}
+	if r.minHold > 0 && !r.interruption.happened() && r.keepHolding(hold, minHoldOver) == os.Interrupt {
+		return r.interruptedBy(os.Interrupt) // so that Ctrl-C stops the calling script
+	}
 	return exit{status: result.status}
+}
+
+// keepHolding waits out --min-hold. A loss or a signal to stop cuts that short, and it returns such a signal or nil.
+func (r *runner) keepHolding(hold *dmutex.Hold, minHoldOver <-chan time.Time) os.Signal {
+	for {
+		select {
+		case <-minHoldOver:
+			return nil
+		case <-hold.Context().Done():
+			return nil
+		case signal := <-r.signals:
+			if asksToStop(signal) {
+				return signal
+			}
+		}
+	}
 }
 
 // reenterDirectory moves to the new directory of the same path, if a deploy has deleted the working directory while run

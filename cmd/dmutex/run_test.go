@@ -220,6 +220,12 @@ func TestTwentyRunsEndAtTwentyAndCostAResidentNoHold(t *testing.T) {
 	assert.NoError(t, kept.Err())
 }
 
+func TestRunDoesNotTakeAUsersTextForTheNameOfASetting(t *testing.T) {
+	t.Parallel()
+	p := newCluster(t).shell("x", "true", "--group", "Config.Lease").exits(exitUsage)
+	assert.Contains(t, p.stderr.String(), `--group is "Config.Lease" here`)
+}
+
 func TestRunKeepsAHoldersNameAsText(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, func(cfg *dmutex.Config) { cfg.Name = "web\n\x1b[2J" })

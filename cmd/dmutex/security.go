@@ -4,14 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
-	"strings"
 	"unicode/utf8"
 
 	"go.uber.org/zap"
@@ -22,63 +18,99 @@ import (
 const (
 	secretVariable = "DMUTEX_SECRET"
 	maxSecretBytes = 64 << 10
-	maxPEMBytes    = 4 << 20 // a system's bundle of authorities is about 200 KiB
 	byteOrderMark  = "\ufeff"
 )
 
-// security is the flags that say whom the transport hears.
+// security is the flags that decide which peers the transport accepts.
 type security struct {
-	secretFile    string
-	cert, key, ca string
-	insecure      bool
+	secretFile       string
+	otherSecretFiles []string
+	cert, key, ca    string
+	insecure         bool
 }
 
-func (s *security) define(f *flags) {
+func (s *security) defineFlags(f *flags) {
 	f.text(&s.secretFile, "secret-file", "`file` with the group's secret; make one with: openssl rand -hex 32")
+	f.value("other-secret-file", "`file` with a secret to accept as well, while it is being changed; may repeat",
+		func(path string) error {
+			if path != "" { // a template may leave the flag empty between changes
+				s.otherSecretFiles = append(s.otherSecretFiles, path)
+			}
+			return nil
+		})
 	f.text(&s.cert, "tls-cert", "this process's certificate, a PEM `file`, in place of a secret")
 	f.text(&s.key, "tls-key", "that certificate's key, a PEM `file`")
 	f.text(&s.ca, "tls-ca", "the authority that signs the members' certificates, a PEM `file`")
 	f.toggle(&s.insecure, "insecure", "allow plain TCP beyond loopback, where anyone can pose as a member")
 }
 
-func (s *security) listen(addr, advertise string, logger *zap.Logger) (*transport.TCP, error) {
-	secret, err := s.secret()
-	if err != nil {
-		return nil, exit{exitUsage, err}
+// transportConfig reads the files that the flags name, for a transport that peers reach at host, or at none.
+func (s *security) transportConfig(host string, logger *zap.Logger) (transport.TCPConfig, error) {
+	config := transport.TCPConfig{Insecure: s.insecure, Logger: logger}
+	var secretErr, othersErr, tlsErr error
+	config.Secret, secretErr = s.secret()
+	config.OtherSecrets, othersErr = s.otherSecrets()
+	config.CurrentTLS, tlsErr = s.currentTLS(host, logger)
+	if err := cmp.Or(secretErr, othersErr, tlsErr); err != nil {
+		return config, exit{exitUsage, err}
 	}
-	certificates, err := s.certificates()
-	if err != nil {
-		return nil, exit{exitUsage, err}
+	if config.Secret != nil && config.CurrentTLS != nil {
+		return config, usageErrorf("both a secret (--secret-file or %s) and --tls-cert are given: keep one", secretVariable)
 	}
-	if secret != nil && certificates != nil {
-		return nil, usageErrorf("both a secret (--secret-file or %s) and --tls-cert are given: keep one", secretVariable)
-	}
-	tcp, err := transport.ListenTCP(addr, transport.TCPConfig{
-		Advertise: advertise, Secret: secret, TLS: certificates, Insecure: s.insecure, Logger: logger,
-	})
-	if err == nil {
-		return tcp, nil
-	}
-	status := exitUsage
-	if errors.As(err, new(net.Error)) { // the port or the resolver, which may work next time
-		status = exitUnavailable
-	}
-	return nil, exit{status, errors.New(inFlagTerms(err.Error()))}
+	return config, nil
 }
 
 // secret returns nil if none is given.
 func (s *security) secret() ([]byte, error) {
-	if s.secretFile == "" {
-		if text := os.Getenv(secretVariable); text != "" {
-			return cleanSecret(secretVariable, []byte(text))
+	if s.secretFile != "" {
+		return readSecret("--secret-file", s.secretFile)
+	}
+	if text := os.Getenv(secretVariable); text != "" {
+		return cleanSecret(secretVariable, []byte(text))
+	}
+	return nil, nil
+}
+
+func (s *security) otherSecrets() (secrets [][]byte, err error) {
+	for _, path := range s.otherSecretFiles {
+		secret, err := readSecret("--other-secret-file", path)
+		if err != nil {
+			return nil, err
 		}
+		secrets = append(secrets, secret)
+	}
+	return secrets, nil
+}
+
+// currentTLS returns a function that follows the certificate files, or nil if none is given.
+func (s *security) currentTLS(host string, logger *zap.Logger) (func() *tls.Config, error) {
+	if s.cert == "" && s.key == "" && s.ca == "" {
 		return nil, nil
 	}
-	content, err := readUpTo(s.secretFile, maxSecretBytes+1)
-	if err != nil {
-		return nil, fmt.Errorf("--secret-file: %w", err)
+	if s.cert == "" || s.key == "" || s.ca == "" {
+		return nil, errors.New("--tls-cert, --tls-key and --tls-ca go together: give all three")
 	}
-	return cleanSecret(fmt.Sprintf("--secret-file %q", s.secretFile), content)
+	renewer, err := newRenewer(s.certificateFiles(), host, logger)
+	if err != nil {
+		return nil, err
+	}
+	return renewer.currentTLS, nil
+}
+
+func (s *security) certificateFiles() certificateFiles {
+	return certificateFiles{
+		cert: pemFile{flag: "--tls-cert", path: s.cert},
+		key:  pemFile{flag: "--tls-key", path: s.key},
+		ca:   pemFile{flag: "--tls-ca", path: s.ca},
+	}
+}
+
+func readSecret(flag, path string) ([]byte, error) {
+	content, err := readUpTo(path, maxSecretBytes+1)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return cleanSecret(fmt.Sprintf("%s %q", flag, path), content)
 }
 
 func readUpTo(path string, limit int64) ([]byte, error) {
@@ -90,7 +122,8 @@ func readUpTo(path string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, limit))
 }
 
-// cleanSecret takes away what editors and shells add to text. A secret of raw bytes stays as it is.
+// cleanSecret removes the byte order mark, white space and CRs that editors and shells add to text. A secret that is not
+// UTF-8 is raw bytes, and stays as it is.
 func cleanSecret(source string, secret []byte) ([]byte, error) {
 	switch {
 	case len(secret) > maxSecretBytes:
@@ -105,54 +138,4 @@ func cleanSecret(source string, secret []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%s is empty: make a secret with `openssl rand -hex 32`", source)
 	}
 	return secret, nil
-}
-
-// certificates returns nil if none is given.
-func (s *security) certificates() (*tls.Config, error) {
-	if s.cert == "" && s.key == "" && s.ca == "" {
-		return nil, nil
-	}
-	if s.cert == "" || s.key == "" || s.ca == "" {
-		return nil, errors.New("--tls-cert, --tls-key and --tls-ca go together: give all three")
-	}
-	cert, certErr := readPEM("--tls-cert", s.cert)
-	key, keyErr := readPEM("--tls-key", s.key)
-	ca, caErr := readPEM("--tls-ca", s.ca)
-	if err := cmp.Or(certErr, keyErr, caErr); err != nil {
-		return nil, err
-	}
-	certificate, err := tls.X509KeyPair(cert, key)
-	if err != nil && bytes.Contains(key, []byte("ENCRYPTED")) {
-		return nil, fmt.Errorf("--tls-key %q has a passphrase: write a copy without one with `openssl pkey`", s.key)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-	}
-	authority := x509.NewCertPool()
-	if !authority.AppendCertsFromPEM(ca) {
-		return nil, fmt.Errorf("--tls-ca %q has no certificate", s.ca)
-	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: authority}, nil
-}
-
-func readPEM(flag, path string) ([]byte, error) {
-	if strings.Contains(path, "-----BEGIN") { // the error of opening it would put a key in the log
-		return nil, fmt.Errorf("%s takes the path of a file, and was given its content", flag)
-	}
-	content, err := readUpTo(path, maxPEMBytes+1)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	// Package pem would skip the block after a mark without a word, also in the middle of files that were joined.
-	text := bytes.ReplaceAll(content, []byte(byteOrderMark), nil)
-	switch block, _ := pem.Decode(text); {
-	case len(content) > maxPEMBytes:
-		return nil, fmt.Errorf("%s %q is over the limit of %d MiB: is it the right file?", flag, path, maxPEMBytes>>20)
-	case len(text) == 0:
-		return nil, fmt.Errorf("%s %q is empty", flag, path)
-	case block == nil:
-		return nil, fmt.Errorf("%s %q is not PEM: it must be UTF-8 text from a line -----BEGIN to a line -----END, "+
-			"with LF or CRLF line ends", flag, path)
-	}
-	return text, nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 )
 
 // newCertificate returns the PEM of a certificate that is its own authority, and of its key.
@@ -45,11 +46,11 @@ func TestCertificatesAreReadAsWindowsSavesThem(t *testing.T) {
 	saved := func(text string) string { return byteOrderMark + strings.ReplaceAll(text, "\n", "\r\n") }
 	bundle := writeFile(t, saved(cert)+saved(other))
 	s := security{cert: writeFile(t, saved(cert)), key: writeFile(t, saved(key)), ca: bundle}
-	config, err := s.certificates()
+	renewer, err := newRenewer(s.certificateFiles(), "localhost", zap.NewNop())
 	require.NoError(t, err)
 	both := x509.NewCertPool()
 	require.True(t, both.AppendCertsFromPEM([]byte(cert+other)))
-	assert.True(t, both.Equal(config.RootCAs))
+	assert.True(t, both.Equal(renewer.latest().authorities))
 }
 
 func TestABadCertificateFileIsNamedWithItsFault(t *testing.T) {
@@ -67,7 +68,7 @@ func TestABadCertificateFileIsNamedWithItsFault(t *testing.T) {
 		`--tls-key: open .*no such file`:     {cert: cert, key: key + ".missing", ca: cert},
 		`may have been switched`:             {cert: key, key: cert, ca: cert},
 	} {
-		_, err := s.certificates()
+		_, err := s.currentTLS("localhost", zap.NewNop())
 		require.Error(t, err, want)
 		assert.Regexp(t, want, err.Error())
 		assert.NotContains(t, err.Error(), strings.Split(keyPEM, "\n")[1])

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
@@ -18,7 +17,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/internal/status"
+	"github.com/godmutex/go-dmutex/transport"
 )
 
 const statusHelp = `Usage: dmutex status --group G [--json] [flags] ADDR
@@ -48,14 +49,14 @@ func showStatus(args []string) error {
 	f.text(&group, "group", "the group's `name` (required)")
 	f.toggle(&asJSON, "json", "print JSON, with ages in nanoseconds")
 	f.duration(&timeout, time.Millisecond, "timeout", "give up if ADDR is silent for this `duration` (default 3s)")
-	security.define(f)
+	security.defineFlags(f)
 	f.ignore("listen", "advertise", "voters", "lease", "algorithm", "election", "name")
 	operands, err := f.parse(args)
 	if err != nil {
 		return err
 	}
 	if len(operands) != 1 {
-		return f.misuse("give the address of one member, as in `dmutex status --group jobs 10.0.0.1:7000`")
+		return f.usageError("give the address of one member, as in `dmutex status --group jobs 10.0.0.1:7000`")
 	}
 	addr := strings.TrimSpace(operands[0])
 	if err := checkAddress(addr); err != nil {
@@ -65,7 +66,7 @@ func showStatus(args []string) error {
 		return err
 	}
 
-	report, err := fetch(&security, group, addr, timeout)
+	report, err := fetchReport(&security, group, addr, timeout)
 	if err != nil {
 		return err
 	}
@@ -79,12 +80,12 @@ func showStatus(args []string) error {
 		return err
 	}
 	if report.Problem != "" {
-		return exit{exitIncomplete, errors.New(inFlagTerms(report.Problem))}
+		return exit{exitIncomplete, errors.New(report.Problem)}
 	}
 	return nil
 }
 
-func fetch(security *security, group, addr string, timeout time.Duration) (*status.Report, error) {
+func fetchReport(security *security, group, addr string, timeout time.Duration) (*status.Report, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	// The transport logs as an error what waiting will not mend, such as a wrong secret.
@@ -94,10 +95,13 @@ func fetch(security *security, group, addr string, timeout time.Duration) (*stat
 		}
 		return nil
 	}))
-	// A name under .invalid is never dialled: the answer comes back on this process's own connection.
-	tcp, err := security.listen("127.0.0.1:0", fmt.Sprintf("status-%016x.invalid:1", rand.Uint64()), logger)
+	config, err := security.transportConfig("", logger)
 	if err != nil {
 		return nil, err
+	}
+	tcp, err := transport.DialTCP(config)
+	if err != nil {
+		return nil, exit{exitUsage, err}
 	}
 	defer tcp.Close()
 
@@ -115,22 +119,26 @@ func fetch(security *security, group, addr string, timeout time.Duration) (*stat
 
 // printJSON prints the report in the shape of dmutex.Status.
 func printJSON(out io.Writer, report *status.Report) error {
+	members := make([]dmutex.MemberStatus, len(report.Members))
+	for i, m := range report.Members {
+		members[i] = dmutex.MemberStatus(m)
+	}
 	encoded, err := json.Marshal(struct {
 		Coordinator string
-		Members     []status.Member
+		Members     []dmutex.MemberStatus
 		Locks       []status.Lock
 		Voters      []status.Voter
 	}{
-		report.Coordinator, append([]status.Member{}, report.Members...),
+		report.Coordinator, members,
 		report.Locks(), append([]status.Voter{}, report.Voters...),
 	})
 	if err == nil {
-		_, err = fmt.Fprintln(out, inert(string(encoded)))
+		_, err = fmt.Fprintln(out, escapeControls(string(encoded)))
 	}
 	return err
 }
 
-// printTables puts names last, where neither their length nor the width of their script can upset a column.
+// printTables puts names in the last column, because long names and wide characters would misalign any after them.
 func printTables(out io.Writer, report *status.Report) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) {
@@ -143,6 +151,11 @@ func printTables(out io.Writer, report *status.Report) error {
 	row("MEMBER", "ROLE", "NAME")
 	for _, m := range report.Members {
 		row(m.Addr, either(m.Addr == report.Coordinator, "coordinator", "member"), m.Name)
+	}
+	for _, m := range report.Members {
+		if m.Unreachable != "" {
+			fmt.Fprintln(table, escapeControls(fmt.Sprintf("%s is unreachable %s", m.Addr, m.Unreachable)))
+		}
 	}
 	if len(report.Voters) > 0 {
 		fmt.Fprintln(table)

@@ -20,8 +20,10 @@ func TestTableIsAlignedAndNamesStayText(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, printTables(&out, &status.Report{
 		Coordinator: "b:7000",
-		Members:     []status.Member{{Addr: "app-0.app:7000", Name: "web\n\x1b[2J"}, {Addr: "b:7000"}},
-		Voters:      []status.Voter{{Addr: "b:7000", Answers: true}, {Addr: "witness:7000"}},
+		Members: []status.Member{
+			{Addr: "app-0.app:7000", Name: "web\n\x1b[2J", Unreachable: "from b:7000:\tno answer"}, {Addr: "b:7000"},
+		},
+		Voters: []status.Voter{{Addr: "b:7000", Answers: true}, {Addr: "witness:7000"}},
 		Entries: []status.Entry{
 			{Lock: "a\tb\xff", Holding: true, Claim: status.Claim{Addr: "b:7000", Shared: true, Token: 7, Age: time.Hour}},
 			{Lock: "注文", Claim: status.Claim{Addr: "app-0.app:7000", Age: 3200 * time.Millisecond}},
@@ -31,6 +33,7 @@ func TestTableIsAlignedAndNamesStayText(t *testing.T) {
 	assert.Equal(t, `MEMBER          ROLE         NAME
 app-0.app:7000  member       "web\n\x1b[2J"
 b:7000          coordinator  -
+app-0.app:7000 is unreachable from b:7000:\u0009no answer
 
 VOTER         ANSWERS
 b:7000        yes

@@ -93,7 +93,7 @@ func (s *supervisor) start(request startRequest) {
 	pid, err := startCommand(request.Args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: attributes})
 	allowTerminalUseInBackground()
 	if err != nil {
-		say("%s", err)
+		say("%s", describe(err))
 		s.report(report{Event: commandEnded, Status: asExit(err).status})
 		return
 	}

@@ -4,108 +4,149 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex"
-	"github.com/godmutex/go-dmutex/internal/status"
+	"github.com/godmutex/go-dmutex/transport"
 )
 
 const (
-	quietWait     = 200 * time.Millisecond // a shorter wait is not worth a line
-	statusTimeout = 500 * time.Millisecond
-	maxNamed      = 3 // holders in that line
-
 	// However short --wait is, a group gets this many leases to start afresh or to get over a dead member.
 	graceLeases = 3
+
+	rejectionCheckInterval = 200 * time.Millisecond
 )
 
 // acquire joins and locks. If it has joined, it returns the node even with an error.
 func (r *runner) acquire(ctx context.Context) (*dmutex.Node, *dmutex.Hold, error) {
-	deadline, grace := time.Now().Add(r.wait), graceLeases*r.config.Lease
-	joining, cancel := r.within(ctx, max(r.wait, grace))
+	ctx, abandon := context.WithCancelCause(ctx)
+	var joined atomic.Pointer[dmutex.Node]
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer abandon(nil)
+	watcher.Go(func() { abandon(r.awaitRejection(ctx, &joined)) })
+
+	joining, cancel := r.withinWait(ctx, max(r.waitLeft(), graceLeases*r.config.Lease))
 	defer cancel()
-	node, err := r.join(joining)
+	node, err := dmutex.Join(joining, r.config)
+	if err != nil && joining.Err() == nil {
+		return nil, nil, exit{exitUsage, err} // Join gives up by itself only over settings
+	}
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, r.explainFailure(ctx, err)
 	}
+	joined.Store(node)
 
-	var options []dmutex.Option
-	if r.shared {
-		options = append(options, dmutex.Shared())
+	hold, err := r.lock(ctx, node)
+	if errors.Is(err, dmutex.ErrBusy) {
+		err = fmt.Errorf("gave up on %q, which is in use%s", r.name, describeHolders(ctx, node, r.name))
+		return node, nil, exit{exitTimedOut, err}
 	}
-	left := max(time.Until(deadline), 0)
-	if r.limited {
-		options = append(options, dmutex.MaxWait(left))
-	}
-	waiting, stop := r.within(ctx, max(left, left+grace)) // the sum may overflow
-	var announcer sync.WaitGroup
-	announcer.Go(func() { r.announce(waiting, node) })
-	hold, err := node.Acquire(waiting, r.name, options...)
-	stop()
-	announcer.Wait()
-
-	switch {
-	case errors.Is(err, dmutex.ErrBusy):
-		return node, nil, exit{exitTimedOut, fmt.Errorf("gave up on %q, which is in use%s", r.name, r.holders(ctx, node))}
-	case err != nil:
-		return node, nil, exit{exitTimedOut, fmt.Errorf("gave up on %q: %s", r.name, inFlagTerms(err.Error()))}
+	if err != nil {
+		return node, nil, r.explainFailure(ctx, err)
 	}
 	return node, hold, nil
 }
 
-// within applies a timeout if there is a --wait.
-func (r *runner) within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if !r.limited {
+func (r *runner) lock(ctx context.Context, node *dmutex.Node) (*dmutex.Hold, error) {
+	var options []dmutex.Option
+	if r.shared {
+		options = append(options, dmutex.Shared())
+	}
+	left := r.waitLeft()
+	if r.hasWait {
+		options = append(options, dmutex.MaxWait(left))
+	}
+	ctx, cancel := r.withinWait(ctx, max(left, left+graceLeases*r.config.Lease)) // the sum may overflow
+	var announcer sync.WaitGroup
+	defer announcer.Wait()
+	defer cancel()
+	announcer.Go(func() { announceWait(ctx, node, r.name) })
+	return node.Acquire(ctx, r.name, options...)
+}
+
+func (r *runner) waitLeft() time.Duration { return max(r.wait-time.Since(r.began), 0) }
+
+// withinWait applies the timeout only if --wait was given.
+func (r *runner) withinWait(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if !r.hasWait {
 		return context.WithCancel(ctx)
 	}
 	return context.WithTimeout(ctx, timeout)
 }
 
-// announce says whom the runner waits for, as soon as that is known.
-func (r *runner) announce(ctx context.Context, node *dmutex.Node) {
-	for delay := quietWait; ; delay = min(2*delay, time.Minute) {
+// awaitRejection returns the reason as soon as waiting has become pointless, or nil when ctx ends. The library would go
+// on waiting, which suits a service but leaves cron with a pile of processes.
+func (r *runner) awaitRejection(ctx context.Context, joined *atomic.Pointer[dmutex.Node]) error {
+	for ticks := time.Tick(rejectionCheckInterval); ; {
 		select {
 		case <-ctx.Done():
-			return
-		case <-time.After(delay):
+			return nil
+		case <-ticks:
 		}
-		holders := r.holders(ctx, node)
-		if ctx.Err() == nil && (holders != "" || delay == quietWait) {
-			say("waiting for %q%s", r.name, holders)
+		node := joined.Load()
+		if node != nil && node.Err() == nil {
+			continue
 		}
-		if holders != "" {
-			return
+		if err := r.refusalByVoters(); err != nil {
+			return exit{exitUsage, err}
+		}
+		if err := r.mismatch(node); err != nil {
+			return exit{exitUsage, err}
 		}
 	}
 }
 
-// holders returns a clause such as ", held by web-1 (10.0.0.1:7000) for 3.2s", or "" if no holder is known.
-func (r *runner) holders(ctx context.Context, node *dmutex.Node) string {
-	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-	defer cancel()
-	group, _ := node.Status(ctx) // what there is will do
-	at := slices.IndexFunc(group.Locks, func(l dmutex.LockStatus) bool { return l.Name == r.name })
-	if at < 0 {
-		return ""
-	}
-	names := map[string]string{}
-	for _, m := range group.Members {
-		names[m.Addr] = m.Name
-	}
-	var holders []string
-	for _, h := range group.Locks[at].Holders {
-		if h.Addr != node.Addr() {
-			holders = append(holders, fmt.Sprintf("%s (%s) for %s", status.Text(names[h.Addr]), h.Addr, status.Age(h.Age)))
+// refusalByVoters returns an error if a setting keeps this process from talking to a majority of the voters. A minority
+// may be the ones that are misconfigured, and the group works without them.
+func (r *runner) refusalByVoters() error {
+	var refusals []error
+	for _, voter := range r.config.Voters {
+		if err := r.tcp.Unreachable(voter); errors.Is(err, transport.ErrMisconfigured) {
+			refusals = append(refusals, fmt.Errorf("voter %s: %w", voter, err))
 		}
 	}
-	if len(holders) == 0 {
-		return ""
+	if 2*len(refusals) <= len(r.config.Voters) {
+		return nil
 	}
-	if more := len(holders) - maxNamed; more > 0 {
-		holders = append(holders[:maxNamed], fmt.Sprintf("and %d more", more))
+	return fmt.Errorf("cannot join the group, and waiting would not help: %w", refusals[0])
+}
+
+// mismatch returns an error if the group was restarted with other settings after node had joined it. Node may be nil.
+func (r *runner) mismatch(node *dmutex.Node) error {
+	if node == nil {
+		return nil
 	}
-	return ", held by " + strings.Join(holders, ", ")
+	// With a context that has ended, Acquire requests nothing, and says why the node has no lease.
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	if _, err := node.Acquire(ended, r.name); errors.Is(err, dmutex.ErrMismatch) {
+		return fmt.Errorf("the group has changed, and waiting would not help: %w", obstacleIn(err))
+	}
+	return nil
+}
+
+// explainFailure words the error of a Join or an Acquire that got no answer before its context, a child of ctx, ended.
+func (r *runner) explainFailure(ctx context.Context, err error) error {
+	if rejection := context.Cause(ctx); rejection != nil {
+		return rejection
+	}
+	const prefix = "could not reach the group for %q, and gave up: "
+	if errors.Is(err, dmutex.ErrNoQuorum) {
+		return exit{exitTimedOut, fmt.Errorf(prefix+"no quorum: %w", r.name, obstacleIn(err))}
+	}
+	return exit{exitTimedOut, fmt.Errorf(prefix+"a member does not answer, and `dmutex status` shows which", r.name)}
+}
+
+// obstacleIn returns the reason for ErrNoQuorum, which the library wraps last, after the context's error and
+// ErrNoQuorum itself. Those two mean nothing to a user of the command.
+func obstacleIn(err error) error {
+	var wrapper interface{ Unwrap() []error }
+	for errors.Is(err, dmutex.ErrNoQuorum) && errors.As(err, &wrapper) {
+		causes := wrapper.Unwrap()
+		err = causes[len(causes)-1]
+	}
+	return err
 }
