@@ -130,6 +130,7 @@ func TestPageMarksWhoIsSilent(t *testing.T) {
 	})
 	assertInOrder(t, page.Body.String(), "Something may be missing", "10.0.4.12:7000", "2 of 3",
 		"invoices/2026-12", "no known holder", "<h2>Members", `batch-0</bdi> <span class="tag bad">silent`,
+		"from 10.0.4.10:7000: no answer",
 		"<h2>Voters", "10.0.4.14:7000", "silent")
 }
 
