@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/timing"
 )
 
 // An evictor deletes the records that have not changed for the lease that is written in them. Each deletion names the
@@ -41,16 +42,15 @@ func (e *evictor) step(ownKey string) {
 }
 
 func (e *evictor) scan(ownKey string) {
-	// What a member saw before it stopped listing has most likely been renewed since, so it is not worth a call.
-	horizon := e.lease.WatcherListing()
-	evictsOthers := !e.config.Client && e.since(e.snapshot.listedAt) < horizon
-
 	e.nextScanAt = never
 	for _, key := range e.snapshot.keys {
 		o := e.snapshot.records[key]
+		// What a member saw before it stopped listing has most likely been renewed since, so it is not worth a call.
+		horizon := min(e.lease, timing.Lease(max(o.lease, timing.MinLease))).WatcherListing()
+		expired := !e.config.Client && e.reached(o.expiresAt) && e.since(e.snapshot.listedAt) < horizon
 		// An earlier record of this process need not wait, once no owner of a lost hold may still be at work.
 		abandoned := e.ownsKey(key) && key != ownKey && !e.hasLostHolds()
-		if abandoned || evictsOthers && e.reached(o.expiresAt) {
+		if abandoned || expired {
 			e.evict(key, o)
 		}
 		if !e.reached(o.expiresAt) && o.expiresAt-e.now.Mono < horizon {

@@ -26,7 +26,7 @@ import (
 //	trace MS            the same, and show every message, listing and renewal
 //	crash P             P stops for good
 //	pause P MS          P stops for a while
-//	starve P MS         from now on, each of P's wake-ups is so much late
+//	stutter P MS        from now on, P is stopped for the first three quarters of each such period
 //	leave P             P steps down and leaves
 //	cut P Q...          packets between P and each Q are lost
 //	mute P Q...         packets from each Q to P are lost
@@ -109,7 +109,7 @@ func (w *world) command(name string, args []string) {
 	case "members":
 		require.Equal(w.t, args, w.members())
 	case "office":
-		require.Equal(w.t, args, w.office())
+		require.Equal(w.t, strings.Join(args, " "), strings.Join(w.office(), " "))
 	default:
 		w.at(args[0]).command(name, args[1:])
 	}
@@ -122,8 +122,8 @@ func (p *process) command(name string, args []string) {
 		p.dead = true
 	case "pause":
 		p.pausedUntil = w.now + w.milliseconds(args[0])
-	case "starve":
-		p.lateBy = w.milliseconds(args[0])
+	case "stutter":
+		p.stutter(w.milliseconds(args[0]))
 	case "leave":
 		p.leave()
 	case "cut", "mute":

@@ -25,7 +25,10 @@ const (
 	handOver  = 4 * latency // how long the fake host takes for a hand-over, and to inform a deputy
 )
 
-var errStoreDown = errors.New("the store is down")
+var (
+	errStoreDown = errors.New("the store is down")
+	errTimeout   = errors.New("timed out")
+)
 
 // A world runs machines on one store and one network in simulated time. After every write it checks what the rest of
 // dmutex relies on.
@@ -37,6 +40,8 @@ type world struct {
 	defaults  Config
 	processes []*process
 	cut       map[[2]string]bool // by sender and recipient
+	copies    map[string]string  // packets for the first address reach the second as well
+	jitter    time.Duration      // the most by which a packet or a store call is delayed
 
 	records     []store.Record
 	lastVersion int64
@@ -68,6 +73,13 @@ func (w *world) after(d time.Duration, do func()) {
 	at := w.now + d
 	i, _ := slices.BinarySearchFunc(w.events, at+1, func(e event, at time.Duration) int { return cmp.Compare(e.at, at) })
 	w.events = slices.Insert(w.events, i, event{at, do})
+}
+
+func (w *world) delay() time.Duration {
+	if w.jitter == 0 {
+		return latency
+	}
+	return latency + w.upTo(w.jitter)
 }
 
 func (w *world) run(d time.Duration) {
@@ -249,12 +261,14 @@ type process struct {
 	machine *Machine
 	keys    []string // of all its incarnations
 
-	dead        bool
-	pausedUntil time.Duration
-	lateBy      time.Duration // every wake-up
-	timerAt     time.Duration
-	storeDown   bool
-	loseReplies func(storecall.Call) bool
+	dead         bool
+	pausedUntil  time.Duration
+	lateBy       time.Duration // every wake-up
+	timerAt      time.Duration
+	storeDown    bool
+	listingDelay time.Duration // of replies
+	loseReplies  func(storecall.Call) bool
+	landLate     func(storecall.Call) bool // picks one call that times out, and takes effect up to a lease later
 
 	view      *View // the one entered
 	self      string
@@ -338,6 +352,12 @@ func (p *process) step(do func(Time)) {
 	}
 }
 
+// stutter stops the process for the first three quarters of every period.
+func (p *process) stutter(period time.Duration) {
+	p.pausedUntil = p.world.now + period*3/4
+	p.world.after(period, func() { p.stutter(period) })
+}
+
 func (p *process) leave() {
 	p.leaving = true
 	p.wake(p.machine.StepDown)
@@ -353,13 +373,22 @@ func (p *process) Call(c storecall.Call) {
 	} else if w.trace && c.Value != nil && c.Key != viewKey {
 		w.logf("%s writes its record", p.config.Addr)
 	}
-	w.after(latency, func() {
-		result, delay := storecall.Result{ID: c.ID, Err: errStoreDown}, latency
+	if p.landLate != nil && p.landLate(c) {
+		p.landLate = nil
+		w.after(w.upTo(testLease), func() { w.apply(p, c) })
+		w.after(c.Timeout, func() { p.wake(func(now Time) { p.machine.Result(now, storecall.Result{ID: c.ID, Err: errTimeout}) }) })
+		return
+	}
+	w.after(w.delay(), func() {
+		result, delay := storecall.Result{ID: c.ID, Err: errStoreDown}, w.delay()
+		if c.IsList() {
+			delay += p.listingDelay
+		}
 		if !p.storeDown {
 			result = w.apply(p, c)
 		}
 		if p.loseReplies != nil && p.loseReplies(c) {
-			result, delay = storecall.Result{ID: c.ID, Err: errors.New("timed out")}, c.Timeout-latency
+			result, delay = storecall.Result{ID: c.ID, Err: errTimeout}, c.Timeout-latency
 		}
 		w.after(delay, func() { p.wake(func(now Time) { p.machine.Result(now, result) }) })
 	})
@@ -376,7 +405,15 @@ func (p *process) Send(to string, incarnation uint64, encoded []byte) {
 	if w.trace {
 		w.logf("%s to %s: %s", p.config.Addr, to, kindNames[wire.NewReader(encoded).Uint()])
 	}
-	w.after(latency, func() {
+	p.deliver(to, incarnation, encoded)
+	if other, ok := w.copies[to]; ok {
+		p.deliver(other, incarnation, encoded)
+	}
+}
+
+func (p *process) deliver(to string, incarnation uint64, encoded []byte) {
+	w := p.world
+	w.after(w.delay(), func() {
 		if q := w.at(to); q != nil && w.reaches(p, q) {
 			q.wake(func(now Time) {
 				if incarnation == 0 || incarnation == q.machine.Incarnation() {
