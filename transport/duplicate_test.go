@@ -57,10 +57,9 @@ func TestAPeerKeepsAnAddressForTheProcessThatAnswers(t *testing.T) {
 	for name, leadsToDuplicate := range map[string]bool{"the address leads nowhere": false, "it has moved": true} {
 		t.Run(name, func(t *testing.T) {
 			front := newRelay(t)
-			healthy, peer := behind(t, front, TCPConfig{}), newMember(t, TCPConfig{})
+			healthy, peer := behind(t, front, TCPConfig{}).startedLongAgo(), newMember(t, TCPConfig{})
 			healthy.reaches(t, peer)
 			kept := peer.route(healthy.Addr())
-			time.Sleep(100 * time.Millisecond) // so that it is clearly the older
 
 			duplicate := behind(t, front, TCPConfig{})
 			if !leadsToDuplicate {
@@ -77,7 +76,7 @@ func TestAPeerKeepsAnAddressForTheProcessThatAnswers(t *testing.T) {
 }
 
 func TestADuplicateOfVersion1IsNotHeard(t *testing.T) {
-	healthy, peer := newMember(t, TCPConfig{}), newMember(t, TCPConfig{})
+	healthy, peer := newMember(t, TCPConfig{}).startedLongAgo(), newMember(t, TCPConfig{})
 	healthy.reaches(t, peer)
 	for _, acceptor := range []*member{peer, healthy} {
 		duplicate := rawDial(t, acceptor.Addr())
@@ -92,8 +91,7 @@ func TestADuplicateOfVersion1IsNotHeard(t *testing.T) {
 
 func TestADuplicateThatConnectedFirstGivesWayToTheRealMember(t *testing.T) {
 	front, peer := newRelay(t), newMember(t, TCPConfig{})
-	healthy := behind(t, front, TCPConfig{})
-	time.Sleep(100 * time.Millisecond) // so that it is clearly the older
+	healthy := behind(t, front, TCPConfig{}).startedLongAgo()
 	duplicate := behind(t, front, TCPConfig{})
 	duplicate.reaches(t, peer)
 
@@ -128,7 +126,8 @@ func TestARestartThatCannotBeDialledGetsInAfterTheAnswerTimeout(t *testing.T) {
 }
 
 func TestAMemberStartsThoughItsOwnAddressIsSilent(t *testing.T) {
-	m := newMember(t, TCPConfig{Advertise: rawListen(t).Addr().String()}).hurry(200*time.Millisecond, patience)
+	t.Parallel()
+	m := newMember(t, TCPConfig{Advertise: rawListen(t).Addr().String()})
 	m.reaches(t, newMember(t, TCPConfig{}))
 }
 

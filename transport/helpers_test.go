@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -155,11 +157,26 @@ func (m *member) route(to string) *conn {
 	return m.routeTo(keyOf(to))
 }
 
-// pass lets the member's clock advance by d at once.
+// pass lets the member's clock advance by d at once. It first lets the handlers return, as a connection's time stands
+// still while its handler runs.
 func (m *member) pass(d time.Duration) {
-	for range d / m.timeouts.Load().tick {
-		m.tick()
+	m.mu.RLock()
+	conns := slices.Collect(maps.Keys(m.conns))
+	m.mu.RUnlock()
+	for slices.ContainsFunc(conns, func(c *conn) bool { return c.liveness.handling.Load() }) {
+		time.Sleep(time.Millisecond)
 	}
+	for range d / m.timeouts.Load().tick {
+		m.TCP.tick()
+	}
+}
+
+func (m *member) tick() { m.pass(m.timeouts.Load().tick) }
+
+// startedLongAgo makes the member look older than any other, however long handshakes take.
+func (m *member) startedLongAgo() *member {
+	m.started = m.started.Add(-time.Hour)
+	return m
 }
 
 // hurry shortens the member's timeouts, so that a test can wait for them.

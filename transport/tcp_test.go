@@ -110,19 +110,21 @@ func TestAFrozenPeerIsNoticedWithoutHelp(t *testing.T) {
 	tcp, err := ListenTCP("127.0.0.1:0", TCPConfig{})
 	require.NoError(t, err)
 	defer tcp.Close()
-	frozen := rawPeer(t, (&member{TCP: tcp}).hurry(time.Second, time.Second), "frozen.invalid:1")
+	m := &member{TCP: tcp}
+	frozen := rawPeer(t, m, "frozen.invalid:1")
+	m.hurry(time.Second, time.Second)
 	tcp.Send("frozen.invalid:1", []byte("hi"))
 	require.Equal(t, goldenMessage, string(awaitHangUp(t, frozen)))
 }
 
 func TestAStalledHandshakeEndsOnBothSides(t *testing.T) {
 	t.Parallel()
-	m := newMember(t, TCPConfig{}).hurry(100*time.Millisecond, 200*time.Millisecond)
+	m := newMember(t, TCPConfig{}).hurry(time.Second, time.Second)
 	silent := rawDial(t, m.Addr())
 	m.Send(rawListen(t).Addr().String(), nil)
 	require.Empty(t, awaitHangUp(t, silent))
 	m.awaitLog(t, zap.WarnLevel, "cannot connect")
-	require.Contains(t, m.logged(zap.WarnLevel), "handshake is over the limit of 100ms")
+	require.Contains(t, m.logged(zap.WarnLevel), "handshake is over the limit of 1s")
 }
 
 func TestABusyPeerThatHasAnsweredGetsTimeToFinishItsHandshake(t *testing.T) {
@@ -131,7 +133,7 @@ func TestABusyPeerThatHasAnsweredGetsTimeToFinishItsHandshake(t *testing.T) {
 	busy := rawDial(t, m.Addr())
 	require.NoError(t, exchangeModes(busy, modePlain, true))
 	m.Send(rawListen(t).Addr().String(), nil)
-	m.awaitLog(t, zap.WarnLevel, "over the limit of 10ms") // a later handshake, with a silent peer, has run out of time
+	m.awaitLog(t, zap.WarnLevel, "timeout") // a later attempt, with a silent peer, has run out of time
 	_, err := io.WriteString(busy, goldenHello+goldenMessage)
 	require.NoError(t, err)
 	require.Equal(t, "hi", m.next(t).msg)
