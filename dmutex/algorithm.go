@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 )
 
 // An Algorithm decides who has each lock. All four keep the same promises, and differ in cost and in order of service.
@@ -12,13 +12,13 @@ type Algorithm int
 
 const (
 	// Centralized has an elected coordinator serve requests in order of arrival. It takes the fewest messages.
-	Centralized = Algorithm(engine.Centralized)
+	Centralized = Algorithm(catalog.Centralized)
 	// TokenRing passes a token for each name round the members, and serves them in ring order.
-	TokenRing = Algorithm(engine.TokenRing)
+	TokenRing = Algorithm(catalog.TokenRing)
 	// RicartAgrawala asks every member, and serves requests in timestamp order.
-	RicartAgrawala = Algorithm(engine.RicartAgrawala)
+	RicartAgrawala = Algorithm(catalog.RicartAgrawala)
 	// Maekawa asks about √N of the N members, each of whom votes for the earliest request.
-	Maekawa = Algorithm(engine.Maekawa)
+	Maekawa = Algorithm(catalog.Maekawa)
 )
 
 const algorithmChoices = "use centralized, token-ring, ricart-agrawala or maekawa"
@@ -30,7 +30,7 @@ func (a Algorithm) String() string {
 	if !a.valid() {
 		return fmt.Sprintf("Algorithm(%d)", int(a))
 	}
-	return engine.Algorithm(a).String()
+	return catalog.Algorithm(a).String()
 }
 
 // MarshalText returns the algorithm's name.

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/godmutex/go-dmutex/internal/address"
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/backdoor"
 	"github.com/godmutex/go-dmutex/internal/driver"
-	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/logging"
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/timing"
@@ -55,8 +55,8 @@ func join(ctx context.Context, cfg Config, options joinOptions) (*Node, error) {
 		Member: member.Config{
 			Group: cfg.Group, Addr: strings.TrimSpace(addr), Name: cfg.Name, Priority: cfg.Priority,
 			Witness: cfg.Witness, Voters: cfg.Voters, Founders: options.founders,
-			Engine: engine.Config{
-				Algorithm: engine.Algorithm(cfg.Algorithm), Election: cfg.Election, Lease: cfg.Lease, NoCache: cfg.NoCache,
+			Engine: member.Settings{
+				Algorithm: catalog.Algorithm(cfg.Algorithm), Election: cfg.Election, Lease: cfg.Lease, NoCache: cfg.NoCache,
 			},
 		},
 		Transport: cfg.Transport, SendNeverBlocks: options.ownTransport,

@@ -1,7 +1,7 @@
-// Package algorithm is the contract between the engine and the four mutual exclusion algorithms below it.
+// Package algorithm is the contract between the hand-over and the four mutual exclusion algorithms below it.
 //
 // An algorithm sees one fixed list of members and reliable FIFO links between them. It has no timers and no recovery
-// code: when a member fails, the engine throws the algorithm away and starts another.
+// code: when a member fails, the hand-over throws the algorithm away and starts another.
 package algorithm
 
 // A Member is a position in the member list.
@@ -34,6 +34,10 @@ type Algorithm interface {
 
 	// Receive handles a message. One that makes no sense is ignored, and never panics.
 	Receive(from Member, m Message)
+
+	// Needs reports whether this member's requests depend on another member's answering. While the link to such a
+	// member is full, no request is made.
+	Needs(other Member) bool
 
 	// Idle reports whether the algorithm remembers nothing about any name.
 	Idle() bool

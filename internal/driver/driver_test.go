@@ -27,7 +27,7 @@ func alone(t testing.TB, edits ...func(*Config)) *Driver {
 	listener, err := transport.NewNetwork().Listen("a")
 	require.NoError(t, err)
 	config := Config{
-		Member:    member.Config{Group: "test", Addr: "a", Engine: engine.Config{Lease: 5 * time.Second}},
+		Member:    member.Config{Group: "test", Addr: "a", Engine: member.Settings{Lease: 5 * time.Second}},
 		Transport: listener, Store: store.NewMemory(), Logger: zap.NewNop(),
 	}
 	for _, edit := range edits {
@@ -217,7 +217,7 @@ func TestAStarvedMemberSaysSoAndBlamesNoVoter(t *testing.T) {
 	listener, err := transport.NewNetwork().Listen("a")
 	require.NoError(t, err)
 	d := newDriver(Config{
-		Member:    member.Config{Group: "test", Addr: "a", Voters: []string{"a", "b"}, Engine: engine.Config{Lease: time.Hour}},
+		Member:    member.Config{Group: "test", Addr: "a", Voters: []string{"a", "b"}, Engine: member.Settings{Lease: time.Hour}},
 		Transport: listener, Logger: zap.NewNop(),
 	})
 	t.Cleanup(func() { _ = d.Shutdown(t.Context()) })

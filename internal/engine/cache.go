@@ -1,58 +1,108 @@
 package engine
 
-import "time"
+import (
+	"time"
 
-// Grants leave the cache in batches, so that their releases share packets.
+	"github.com/godmutex/go-dmutex/internal/list"
+)
+
 const (
+	// A grant leaves the cache when it has been idle for between these two times, so that releases share packets.
 	minIdle = 500 * time.Millisecond
 	maxIdle = 750 * time.Millisecond
 
-	maxCached    = 4096
-	evictedBatch = 64
+	firstCapacity = 16
+	maxCapacity   = 4096
 )
 
-// The cache is the grants that this member keeps though nobody here holds or awaits them, longest idle first.
-// Locking one again costs no message.
+// The cache is the grants that this member keeps though nobody here holds or awaits them. Locking one again costs no
+// message. But if the member dies, its cached names are blocked for a lease like those that it held.
+//
+// So the cache is only as large as has been paying. It grows by one for each request that a larger cache would have
+// served, and shrinks by one for each that none would have, and by a quarter when another member has to recall a grant.
+// A member that locks names at random thus keeps only the latest, and one that cycles through a few keeps them all.
 type cache struct {
-	locks list[*lock]
-	size  int
+	disabled       bool
+	locks          list.List[*lock] // longest idle first
+	size, capacity int
+	evictions      *[maxCapacity]eviction // by the name's hash; nil until the first
 }
 
+// An eviction remembers a grant that was given back for want of capacity.
+type eviction struct {
+	nameHash uint32
+	at       time.Duration
+}
+
+func newCache(disabled bool) cache { return cache{disabled: disabled, capacity: firstCapacity} }
+
 func (c *cache) remove(l *lock) {
-	c.locks.remove(&l.listed)
+	c.locks.Remove(&l.listed)
 	c.size--
 	l.cached = false
 }
 
 func (c *cache) deadline() time.Duration {
-	if c.locks.empty() {
+	if c.locks.Empty() {
 		return never
 	}
-	return c.locks.front.value.since + maxIdle
+	return c.locks.Front().Value.idleSince + maxIdle
 }
 
-func (e *Engine) keep(l *lock) {
-	if e.cache.size == maxCached {
-		for range evictedBatch {
-			e.evictOldest()
+// noteMiss is called when the source has to be asked for a name.
+func (c *cache) noteMiss(name string, now time.Duration) {
+	if c.evictions != nil {
+		hash := hashName(name)
+		if last := &c.evictions[hash%maxCapacity]; last.nameHash == hash && now-last.at < minIdle {
+			*last, c.capacity = eviction{}, min(c.capacity+1, maxCapacity)
+			return
 		}
 	}
-	e.cache.locks.pushBack(&l.listed)
-	e.cache.size++
-	l.cached, l.since = true, e.now
+	c.capacity = max(c.capacity-1, 1)
+}
+
+func (c *cache) noteRecall() { c.capacity = max(c.capacity*3/4, 1) }
+
+func (c *cache) noteEviction(name string, now time.Duration) {
+	if c.evictions == nil {
+		c.evictions = new([maxCapacity]eviction)
+	}
+	hash := hashName(name)
+	c.evictions[hash%maxCapacity] = eviction{nameHash: hash, at: now}
+}
+
+// hashName is 32-bit FNV-1a. Package hash/fnv would copy the name, and hash/maphash would differ from run to run.
+func hashName(name string) uint32 {
+	hash := uint32(2166136261)
+	for i := range len(name) {
+		hash = (hash ^ uint32(name[i])) * 16777619
+	}
+	return hash
+}
+
+func (e *Engine) addToCache(l *lock) {
+	c := &e.cache
+	c.locks.PushBack(&l.listed)
+	c.size++
+	l.cached, l.idleSince = true, e.now
+	for c.size > c.capacity {
+		c.noteEviction(c.locks.Front().Value.name, e.now)
+		e.evictOldest()
+	}
 }
 
 func (e *Engine) expireCache() {
 	if e.cache.deadline() > e.now {
 		return
 	}
-	for !e.cache.locks.empty() && e.now-e.cache.locks.front.value.since >= minIdle {
+	for !e.cache.locks.Empty() && e.now-e.cache.locks.Front().Value.idleSince >= minIdle {
 		e.evictOldest()
 	}
 }
 
+// evictOldest gives a grant back whether or not the source has room. The cache's size bounds what that can add.
 func (e *Engine) evictOldest() {
-	l := e.cache.locks.front.value
-	e.giveBack(l)
+	l := e.cache.locks.Front().Value
+	e.releaseGrant(l)
 	e.touch(l)
 }

@@ -1,139 +1,152 @@
-// Package engine runs one member's locks: the table of names, the local queues, the cache, tries, fencing tokens and
-// the hand-over between views.
+// Package engine runs one member's locks: the table of names, the queue of callers for each, their options, the cache
+// and fencing tokens. Which member has a name is decided by a grant.Source, which the engine asks on its callers' behalf.
 //
-// It is passive: an event and the time go in, and calls to the Host come out. Every event changes a little state and
-// marks the locks it touched; settle then decides, for each of those, what follows.
+// The engine is passive: an event and the time go in, and calls to the Host and the source come out. An event changes a
+// little state and marks the locks that it has touched. Settle then decides, for each of those, what follows. Work that
+// concerns many names, such as a lapse, is a pass that goes on over as many events as it needs (pass.go).
 package engine
 
 import (
 	"math"
 	"time"
 
-	"github.com/godmutex/go-dmutex/election"
+	"github.com/godmutex/go-dmutex/internal/grant"
+	"github.com/godmutex/go-dmutex/internal/list"
 	"github.com/godmutex/go-dmutex/internal/names"
-	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
 const never = time.Duration(math.MaxInt64)
 
-// An Algorithm selects one of the four backends.
-type Algorithm int
-
-// The backends.
-const (
-	Centralized Algorithm = iota
-	TokenRing
-	RicartAgrawala
-	Maekawa
-)
-
-var algorithmNames = [...]string{"centralized", "token-ring", "ricart-agrawala", "maekawa"}
-
-// String returns the algorithm's name, which is also how a view records it.
-func (a Algorithm) String() string { return algorithmNames[a] }
-
-// Config is the same for all members of a group, but for NoCache.
-type Config struct {
-	Algorithm Algorithm
-	Election  election.Algorithm
-	Lease     time.Duration
-	NoCache   bool
-}
-
-// A Host takes an Engine's output. It never calls back into the engine from these methods.
+// A Host hears what becomes of requests. It never calls back into the engine from these methods.
 type Host interface {
-	// Transmit sends a packet to a member of the current view, or loses it. It does not keep the packet.
-	Transmit(to int, packet []byte)
-
 	// Answered says that r has stopped waiting, other than by Release: it is Held, Busy, NoLease or Closed.
 	Answered(r *Request)
 
-	// Lost says that r was Held and is now Lost.
+	// Lost says that r was Held and is now Lost. After a lapse with many holds, that may take several events.
 	Lost(r *Request, cause error)
 }
 
-// Counters describe an engine's work since it was made.
+// Counters describe an engine's work since it was made, and that of its sources.
 type Counters struct {
 	Acquired, Lost, Busy, Released uint64
-	LockMessages                   uint64
 	WaitTime, HoldTime             time.Duration // summed over Acquired, and over Released
 	Waiting, Held                  int           // now; a lost hold counts as held until it is released
 
-	Views, CarriedOver, VotesGivenBack, Rollovers uint64
+	CarriedOver uint64 // held names that were claimed in a hand-over
+	Visits      uint64 // see grant.Budget
+
+	grant.Counters
 }
 
 // An Engine is one member's locks. It is not safe for concurrent use.
 type Engine struct {
-	config   Config
 	host     Host
 	now      time.Duration
+	budget   grant.Budget
 	counters Counters
 
-	session *session // nil without a lease and a view
+	source     grant.Source // nil while there is none
+	generation uint32       // counts the changes of source, so that each lock can drop its old grant when next touched
+	leased     bool         // from the first Attach until a Lapse
 
-	byName  names.Table[*lock]
-	locks   []*lock // the same locks, in an order that does not depend on a map
-	touched []*lock // to be settled before the event ends
-	cache   cache
-	timers  timers
+	locks    names.Table[*lock]
+	requests list.Walkable[*Request] // all that wait, are held, are lost, or are within their MinHold; oldest first
+
+	touched    []*lock          // to be settled before the event ends
+	unfinished []*lock          // to be settled again in the next event, because this one's budget ran out
+	stalled    list.List[*lock] // to be settled again when the source has room
+	hasWork    bool             // the last event's budget ran out
+
+	cache  cache
+	timers timers
+	tries  tries
+	parked map[*lock]*list.List[*Request] // by the lock whose lost hold blocks them
+	passes passes
 
 	unreleasedLost int
-	barred         list[*Request]
 	closing        bool
-
-	writer, packetWriter *wire.Writer
-	reader, packetReader *wire.Reader
 }
 
-// New returns an engine that is in no view yet.
-func New(config Config, host Host) *Engine {
-	return &Engine{
-		config: config, host: host,
-		writer: wire.NewWriter(), packetWriter: wire.NewWriter(),
-		reader: wire.NewReader(nil), packetReader: wire.NewReader(nil),
+// New returns an engine that has no source yet. With noCache it gives every grant back after one use.
+func New(host Host, noCache bool) *Engine {
+	return &Engine{host: host, cache: newCache(noCache), parked: map[*lock]*list.List[*Request]{}}
+}
+
+// Environment returns what a source needs from this engine. The caller adds the lease.
+func (e *Engine) Environment() grant.Environment {
+	return grant.Environment{Host: (*sourceHost)(e), Budget: &e.budget, Counters: &e.counters.Counters}
+}
+
+// Attach replaces the source. Holds and waiters carry over; grants and the cache do not. With a nil source the member
+// keeps its lease and its holds, and nothing is granted until there is another.
+func (e *Engine) Attach(now time.Duration, source grant.Source) {
+	e.replaceSource(source)
+	if e.leased = true; source != nil {
+		e.passes.claiming = e.requests.Walk()
+	}
+	e.Settle(now)
+}
+
+func (e *Engine) replaceSource(source grant.Source) {
+	e.source = source
+	e.generation++
+	e.passes.stopClaiming()
+	e.tries.forgetProbes()
+	for !e.cache.locks.Empty() {
+		l := e.cache.locks.Front().Value
+		e.cache.remove(l)
+		e.touch(l)
 	}
 }
 
 // Counters returns the counters so far.
-func (e *Engine) Counters() Counters { return e.counters }
-
-// HasLostHolds reports whether a hold was lost and its owner may still be at work.
-func (e *Engine) HasLostHolds() bool { return e.unreleasedLost > 0 }
-
-// Deadline returns a time no later than when Tick is next needed.
-func (e *Engine) Deadline() time.Duration {
-	deadline := min(e.timers.deadline(), e.cache.deadline())
-	if e.session != nil {
-		deadline = min(deadline, e.session.link.Deadline())
-	}
-	return deadline
+func (e *Engine) Counters() Counters {
+	e.counters.Visits = e.budget.Visits()
+	return e.counters
 }
 
-// Tick does what has fallen due.
+// Held returns Counters().Held.
+func (e *Engine) Held() int { return e.counters.Held }
+
+// HasLostHolds reports whether a hold was lost and its owner may still be at work.
+func (e *Engine) HasLostHolds() bool { return e.unreleasedLost > 0 || e.passes.lapsing() }
+
+// Deadline returns a time no later than when Tick is next needed. That is now for as long as a pass goes on.
+func (e *Engine) Deadline() time.Duration {
+	if e.hasWork {
+		return e.now
+	}
+	return min(e.timers.deadline(), e.cache.deadline())
+}
+
+// Tick does what has fallen due, or as much of it as one event may.
 func (e *Engine) Tick(now time.Duration) {
-	e.now = now
-	for e.timers.deadline() <= now {
+	e.begin(now)
+	for e.timers.deadline() <= now && e.budget.Left() {
+		e.budget.Spend()
 		e.timeUp(e.timers.pop())
 	}
 	e.expireCache()
-	if e.session != nil {
-		e.session.link.Tick(now)
-	}
 	e.settle()
 }
 
-// NeedsFlush reports whether messages wait for Flush.
-func (e *Engine) NeedsFlush() bool { return e.session != nil && e.session.link.NeedsFlush() }
-
-// Flush transmits the messages of all events since the last Flush, so that they can share packets.
-func (e *Engine) Flush(now time.Duration) {
-	if e.session != nil {
-		e.session.link.Flush(now)
-	}
+// Settle acts on whatever the source has told the engine. Call it after giving the source an event.
+func (e *Engine) Settle(now time.Duration) {
+	e.begin(now)
+	e.settle()
 }
 
-// settle ends every event. It runs until no lock is touched and this member has sent itself nothing more.
+func (e *Engine) begin(now time.Duration) {
+	e.now = now
+	e.budget.Refill()
+}
+
+// settle ends every event. Touched locks always come first, so that no pass keeps a caller waiting.
 func (e *Engine) settle() {
+	for _, l := range e.unfinished {
+		e.touch(l)
+	}
+	e.unfinished = emptied(e.unfinished)
 	for {
 		for i := 0; i < len(e.touched); i++ {
 			l := e.touched[i]
@@ -141,16 +154,17 @@ func (e *Engine) settle() {
 			e.settleLock(l)
 		}
 		e.touched = emptied(e.touched)
-		s := e.session
-		if s == nil {
-			return
-		}
-		if !s.deliverOwn() {
-			if s.spreadProbes(); !s.resumeStalled() {
-				return
-			}
+		if !e.step() {
+			break
 		}
 	}
+	e.hasWork = !e.budget.Left()
+}
+
+// step does one kind of further work, and reports whether there was any.
+func (e *Engine) step() bool {
+	return e.refuseBusyTries() || e.continuePasses() || e.source != nil && e.source.Step() ||
+		e.startProbes() || e.resumeStalled()
 }
 
 func (e *Engine) touch(l *lock) {
@@ -160,24 +174,29 @@ func (e *Engine) touch(l *lock) {
 	}
 }
 
+// postpone has a lock settled again in the next event.
+func (e *Engine) postpone(l *lock) { e.unfinished = append(e.unfinished, l) }
+
 func (e *Engine) settleLock(l *lock) {
-	if l.waiters.empty() {
+	e.budget.Spend()
+	e.dropStaleGrant(l)
+	hasParked := len(e.parked) > 0 && e.unpark(l)
+	if l.waiters.Empty() {
 		l.askedStamp = 0
 	}
-	if s := e.session; s != nil {
-		if s.open {
-			s.serveClaims(l)
-			s.serveGrant(l)
-		}
-		s.answerProbes(l)
+	if e.source == nil {
+		e.setStalled(l, false)
+	} else {
+		e.serveGrant(l)
+		e.source.UseChanged(l.name)
 	}
-	if l.unused() {
+	if l.unused() && !hasParked {
 		e.forget(l)
 	}
 }
 
 // keptCapacity is the most slots that an emptied slice keeps, so that one burst does not cost memory for good.
-const keptCapacity = 1024
+const keptCapacity = 2048
 
 func emptied[T any](s []T) []T { return trimmed(s[:0]) }
 

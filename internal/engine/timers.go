@@ -17,12 +17,12 @@ type timers []*Request
 func after(start, d time.Duration) time.Duration { return start + min(d, never-max(start, 0)) }
 
 func (t *timers) set(r *Request, due time.Duration) {
-	r.extra.timer.due = due
+	r.options.timer.due = due
 	heap.Push(t, r)
 }
 
 func (t *timers) stop(r *Request) {
-	if position := r.extra.timer.position; position > 0 {
+	if position := r.options.timer.position; position > 0 {
 		heap.Remove(t, position-1)
 	}
 }
@@ -33,22 +33,22 @@ func (t *timers) deadline() time.Duration {
 	if len(*t) == 0 {
 		return never
 	}
-	return (*t)[0].extra.timer.due
+	return (*t)[0].options.timer.due
 }
 
 func (t *timers) Len() int           { return len(*t) }
-func (t *timers) Less(i, j int) bool { return (*t)[i].extra.timer.due < (*t)[j].extra.timer.due }
+func (t *timers) Less(i, j int) bool { return (*t)[i].options.timer.due < (*t)[j].options.timer.due }
 
 func (t *timers) Swap(i, j int) {
 	h := *t
 	h[i], h[j] = h[j], h[i]
-	h[i].extra.timer.position, h[j].extra.timer.position = i+1, j+1
+	h[i].options.timer.position, h[j].options.timer.position = i+1, j+1
 }
 
 func (t *timers) Push(x any) {
 	r := x.(*Request)
 	*t = append(*t, r)
-	r.extra.timer.position = len(*t)
+	r.options.timer.position = len(*t)
 }
 
 func (t *timers) Pop() any {
@@ -56,6 +56,6 @@ func (t *timers) Pop() any {
 	r := (*t)[last]
 	(*t)[last] = nil
 	*t = trimmed((*t)[:last])
-	r.extra.timer.position = 0
+	r.options.timer.position = 0
 	return r
 }

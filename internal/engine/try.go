@@ -1,71 +1,101 @@
 package engine
 
-// A try is an ordinary request plus a standing probe at every member, this one included. It ends when it is granted,
-// or when the answers show that the lock is really in use. A cached grant is not a use, and neither is another try
-// that is still under way, so of several members that try a free lock one wins.
+import (
+	"github.com/godmutex/go-dmutex/internal/grant"
+	"github.com/godmutex/go-dmutex/internal/list"
+)
+
+// A try is an ordinary request plus a probe. It ends when it is granted, or when the probe shows that the lock is
+// really in use. A cached grant is not a use, and neither is another try that is still under way, so of several members
+// that try a free lock one wins.
 type try struct {
 	active bool   // MaxWait has run out
-	probe  uint64 // zero if none is out
-	heard  finding
-
-	// The probe goes to the other members only if this one has not settled the matter, and once the link has room.
-	spread   bool
-	unspread element[*Request]
+	probe  uint64 // the ID of its latest probe
+	heard  grant.Finding
+	listed list.Element[*Request] // on tries.unprobed or tries.busy, as heard says
 }
 
-func (r *Request) trying() bool { return r.extra != nil && r.extra.try.active }
+type tries struct {
+	byProbe   map[uint64]*Request // those that have a probe at the present source
+	lastProbe uint64
+	unprobed  list.List[*Request] // get a probe once the event has shown that they cannot be granted at once
+	busy      list.List[*Request] // are to be refused
+}
 
+func (r *Request) trying() bool { return r.options != nil && r.options.try.active }
+
+// beginTry is called when a request's MaxWait has run out.
 func (e *Engine) beginTry(r *Request) {
-	if e.session == nil {
+	switch {
+	case !e.leased || e.passes.lapsing():
 		e.refuse(r, NoLease)
-		return
-	}
-	r.awaited().countWriter(r, -1)
-	e.session.startProbe(r)
-}
-
-func (s *session) startProbe(r *Request) {
-	s.lastProbe++
-	t, l := &r.extra.try, r.awaited()
-	*t = try{active: true, probe: s.lastProbe, unspread: element[*Request]{value: r}}
-	s.tries[t.probe] = r
-	s.unspread.pushBack(&t.unspread)
-	if l.lost() || r.barred() {
-		s.send(s.view.Self, &message{topic: topicFinding, id: t.probe, finding: foundBusy})
-	} else {
-		s.addProbe(l, probeID{from: s.view.Self, id: t.probe}, r.mode)
+	case r.parked() || r.awaited().lost():
+		e.refuse(r, Busy)
+	default:
+		r.awaited().countWriter(r, -1)
+		e.touch(r.awaited())
+		r.options.try.active = true
+		e.tries.needProbe(r)
 	}
 }
 
-// spreadProbes sends the other members as many probes as the link has room for.
-func (s *session) spreadProbes() {
-	for !s.unspread.empty() && !s.link.Congested() {
-		r := s.unspread.front.value
-		s.unspread.remove(&r.extra.try.unspread)
-		r.extra.try.spread = true
-		s.sendOthers(&message{topic: topicProbe, name: r.awaited().name, mode: r.mode, id: r.extra.try.probe})
+// needProbe sees to it that a try has a probe for the name that it awaits.
+func (t *tries) needProbe(r *Request) {
+	if try := &r.options.try; t.byProbe[try.probe] == nil && !try.listed.Listed() {
+		try.heard, try.listed.Value = 0, r
+		t.unprobed.PushBack(&try.listed)
 	}
 }
 
-func (s *session) endProbe(r *Request, l *lock) {
-	t := &r.extra.try
-	if t.probe == 0 {
-		return
+// startProbes starts the probe of one try, and reports whether there was one to start.
+func (e *Engine) startProbes() bool {
+	t := &e.tries
+	if t.unprobed.Empty() || e.source == nil || !e.budget.Left() {
+		return false
 	}
-	if t.spread {
-		s.sendOthers(&message{topic: topicEndProbe, name: l.name, id: t.probe})
-	} else {
-		s.unspread.remove(&t.unspread)
+	r := t.unprobed.Front().Value
+	t.unprobed.Remove(&r.options.try.listed)
+	if t.byProbe == nil {
+		t.byProbe = map[uint64]*Request{}
 	}
-	l.removeProbe(probeID{from: s.view.Self, id: t.probe})
-	delete(s.tries, t.probe)
-	t.probe = 0
+	t.lastProbe++
+	r.options.try.probe, t.byProbe[t.lastProbe] = t.lastProbe, r
+	e.source.StartProbe(t.lastProbe, r.awaited().name, r.mode)
+	return true
 }
 
-func (s *session) handleFinding(m *message) {
-	if r := s.tries[m.id]; r != nil {
-		if r.extra.try.heard |= m.finding; r.extra.try.heard == foundBusy {
-			s.engine.refuse(r, Busy)
+// endProbe is called when a request stops waiting for one of its names.
+func (e *Engine) endProbe(r *Request) {
+	t, try := &e.tries, &r.options.try
+	switch {
+	case !try.listed.Listed():
+	case try.heard == grant.FoundBusy:
+		t.busy.Remove(&try.listed)
+	default:
+		t.unprobed.Remove(&try.listed)
+	}
+	if t.byProbe[try.probe] != nil {
+		delete(t.byProbe, try.probe)
+		e.source.EndProbe(try.probe)
+	}
+}
+
+// forgetProbes is called when the source is replaced. The hand-over's walk gives each try a new probe.
+func (t *tries) forgetProbes() { t.byProbe = nil }
+
+func (t *tries) hear(r *Request, finding grant.Finding) {
+	if try := &r.options.try; try.heard != grant.FoundBusy {
+		if try.heard |= finding; try.heard == grant.FoundBusy {
+			t.busy.PushBack(&try.listed)
 		}
 	}
+}
+
+// refuseBusyTries refuses one try that has found its lock in use, and reports whether there was one.
+func (e *Engine) refuseBusyTries() bool {
+	if e.tries.busy.Empty() || !e.budget.Left() {
+		return false
+	}
+	e.refuse(e.tries.busy.Front().Value, Busy)
+	return true
 }

@@ -9,7 +9,7 @@ import (
 
 const (
 	maxEarlyPackets = 128
-	maxEarlyBytes   = 2 * windowBytes
+	maxEarlyBytes   = maxWindowBytes + maxPacketBytes
 )
 
 // inbound is the stream from one peer.
@@ -17,13 +17,14 @@ type inbound struct {
 	delivered    uint64
 	acknowledged uint64 // what the peer was last told
 	ackAt        time.Duration
+	garbled      bool // a message made no sense, so later ones are acknowledged and not delivered
 
 	early      []Packet // beyond a gap, by offset; one that does not fit is dropped, and will be repeated
 	earlyBytes int
 }
 
-// holdsUpWindow reports whether so much is unacknowledged that the peer may soon have to stop.
-func (in *inbound) holdsUpWindow() bool { return in.delivered-in.acknowledged >= windowBytes/4 }
+// owesPromptAck reports whether so much is unacknowledged that the peer's window may soon be full.
+func (in *inbound) owesPromptAck() bool { return in.delivered-in.acknowledged >= minWindowBytes/2 }
 
 // accept returns the part of a packet that is next in the stream, or nil, and counts it as delivered.
 func (in *inbound) accept(p Packet) []byte {

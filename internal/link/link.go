@@ -1,5 +1,5 @@
-// Package link delivers messages in order and exactly once between the members of one view, over a transport that
-// loses, repeats and reorders.
+// Package link delivers messages in order and exactly once between members, over a transport that loses, repeats and
+// reorders. A Link lasts for one view or one term.
 //
 // Each direction is a stream of whole messages, numbered by byte as in TCP. A packet carries a piece of the stream and
 // acknowledges the other direction, so that a busy link sends no packet for an acknowledgement alone.
@@ -7,64 +7,52 @@ package link
 
 import (
 	"math"
+	"slices"
 	"time"
 
+	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// These limit the bytes that are queued for one peer, and rise in this order.
+const (
+	bulkBytes      = 64 << 10  // not yet sent; above it a pass over many names waits, so that requests can get by
+	congestedBytes = 512 << 10 // above it no new request should start
+	overflowBytes  = 256 << 20 // above it the link gives up
 )
 
 const (
 	maxPacketBytes = 32 << 10
-	windowBytes    = 256 << 10 // sent and not yet acknowledged, for each peer
-	congestedBytes = 512 << 10 // queued for a peer, above which no new work should start
-	overflowBytes  = 256 << 20 // queued for a peer, above which the link gives up
-
-	ackDelay       = 2 * time.Millisecond // how long an acknowledgement waits for a ride
-	minResendDelay = 10 * time.Millisecond
+	ackDelay       = 2 * time.Millisecond // how long an acknowledgement waits for a message to travel with
 
 	never = time.Duration(math.MaxInt64)
 )
 
-// A Packet is a piece of one direction's stream, and an acknowledgement of the other's.
-type Packet struct {
-	Received uint64 // how much of the other direction has been delivered
-	Offset   uint64 // of Messages in this direction
-	Messages []byte
-}
-
-// Encode appends p to w.
-func (p Packet) Encode(w *wire.Writer) {
-	w.Uint(p.Received)
-	w.Uint(p.Offset)
-	w.Bytes(p.Messages)
-}
-
-// DecodePacket reads a packet; r.Err tells whether it could.
-func DecodePacket(r *wire.Reader) Packet {
-	return Packet{Received: r.Uint(), Offset: r.UintUpTo(math.MaxInt64), Messages: r.Bytes()}
-}
-
-// A Host takes a Link's output. Its methods may call Send, and keep none of the bytes they are given.
+// A Host takes a Link's output. Its methods may call Send, and keep none of the bytes that they are given.
 type Host interface {
 	Transmit(to int, p Packet)
-	Deliver(from int, message []byte)
+
+	// Deliver returns an error if it cannot make sense of the message.
+	Deliver(from int, message []byte) error
 
 	// Resent says that a peer has acknowledged nothing for the given time.
 	Resent(to int, silence time.Duration)
 }
 
-// A Link is one member's end of its links to all the others.
+// A Link is one member's end of its links to all the others. Members are known by numbers that the Host chooses.
 type Link struct {
-	host           Host
-	maxResendDelay time.Duration
-	reader         *wire.Reader
+	host   Host
+	self   int
+	pacing pacing
+	reader *wire.Reader
+	own    loopback
 
-	peers     []*peer // by member; nil until first used
-	unflushed []*peer // may have something to transmit at once
-	timed     []*peer // may have a timer running
+	peers     map[int]*peer // each made when it is first used
+	unflushed []*peer       // may have something to transmit at once
+	timed     []*peer       // may have a timer running
+	congested []int
 	deadline  time.Duration
-
-	congested  int // peers with more than congestedBytes queued
-	overflowed bool
+	broken    bool
 }
 
 type peer struct {
@@ -74,43 +62,64 @@ type peer struct {
 	unflushed, timed bool // on the Link's list of that name
 }
 
-// New returns the link of one member of a view. A silent peer is tried again at least every maxResendDelay.
-func New(host Host, members int, maxResendDelay time.Duration) *Link {
+// New returns the link of the member with the number self.
+func New(host Host, self int, lease timing.Lease) *Link {
 	return &Link{
-		host:           host,
-		maxResendDelay: max(maxResendDelay, minResendDelay),
-		reader:         wire.NewReader(nil),
-		peers:          make([]*peer, members),
-		deadline:       never,
+		host: host, self: self, pacing: newPacing(lease), reader: wire.NewReader(nil), own: newLoopback(),
+		peers: map[int]*peer{}, deadline: never,
 	}
 }
 
 func (l *Link) peer(member int) *peer {
-	if l.peers[member] == nil {
-		l.peers[member] = &peer{member: member, out: newOutbound(), in: inbound{ackAt: never}}
+	p := l.peers[member]
+	if p == nil {
+		p = &peer{member: member, out: newOutbound(), in: inbound{ackAt: never}}
+		l.peers[member] = p
 	}
-	return l.peers[member]
+	return p
 }
 
-// Send queues a message until the next Flush.
+// Forget drops all that concerns a member which has left. Its number must not be used again.
+func (l *Link) Forget(member int) {
+	if p := l.peers[member]; p != nil {
+		l.noteQueued(member, p.out.queued(), 0)
+		p.out, p.in = newOutbound(), inbound{ackAt: never} // it may still be on unflushed or timed
+		delete(l.peers, member)
+	}
+}
+
+// Send queues a message until the next Flush or, if it is to this member, until DeliverOwn.
 func (l *Link) Send(to int, message []byte) {
+	if to == l.self {
+		l.own.add(message)
+		return
+	}
 	p := l.peer(to)
 	before := p.out.queued()
 	// Once one message is dropped all later ones are, so that what arrives is still a prefix of what was sent.
-	if l.overflowed = l.overflowed || before > overflowBytes; l.overflowed {
+	if p.out.overflowed = p.out.overflowed || before > overflowBytes; p.out.overflowed {
+		l.broken = true
 		return
 	}
 	p.out.queue.Bytes(message)
-	l.noteQueued(before, p.out.queued())
+	l.noteQueued(to, before, p.out.queued())
 	l.markUnflushed(p)
 }
 
-// Receive delivers whatever a packet makes deliverable.
+// DeliverOwn delivers what this member has sent to itself, and reports whether there was anything.
+func (l *Link) DeliverOwn() bool {
+	return l.own.drain(func(message []byte) {
+		l.broken = l.host.Deliver(l.self, message) != nil || l.broken
+	})
+}
+
+// Receive delivers whatever a packet makes deliverable. If a message makes no sense, it returns the error and delivers
+// nothing more from that peer: the algorithms cannot cope with a gap. The link is then Broken.
 func (l *Link) Receive(now time.Duration, from int, packet Packet) error {
 	p := l.peer(from)
 	before := p.out.queued()
-	if p.out.acknowledge(now, packet.Received, l.maxResendDelay) {
-		l.noteQueued(before, p.out.queued())
+	if p.out.acknowledge(now, packet.Received, l.pacing) {
+		l.noteQueued(from, before, p.out.queued())
 		l.schedule(p)
 		if p.out.canSend() {
 			l.markUnflushed(p)
@@ -122,17 +131,28 @@ func (l *Link) Receive(now time.Duration, from int, packet Packet) error {
 
 	p.in.ackAt = min(p.in.ackAt, now+ackDelay)
 	l.schedule(p)
+	var err error
 	for fresh := p.in.accept(packet); fresh != nil; fresh = p.in.next() {
-		for l.reader.Reset(fresh); l.reader.More(); {
-			message := l.reader.Bytes()
-			if err := l.reader.Err(); err != nil {
-				return err
-			}
-			l.host.Deliver(from, message)
+		if !p.in.garbled {
+			err = l.deliver(from, fresh)
+			p.in.garbled, l.broken = err != nil, l.broken || err != nil
 		}
 	}
-	if p.in.holdsUpWindow() {
+	if p.in.owesPromptAck() {
 		l.markUnflushed(p)
+	}
+	return err
+}
+
+func (l *Link) deliver(from int, messages []byte) error {
+	for l.reader.Reset(messages); l.reader.More(); {
+		message := l.reader.Bytes()
+		if err := l.reader.Err(); err != nil {
+			return err
+		}
+		if err := l.host.Deliver(from, message); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -142,16 +162,16 @@ func (l *Link) NeedsFlush() bool { return len(l.unflushed) > 0 }
 
 // Flush transmits what has been queued, as far as the window allows, in as few packets as possible.
 func (l *Link) Flush(now time.Duration) {
-	for i := 0; i < len(l.unflushed); i++ {
-		p := l.unflushed[i]
+	for _, p := range l.unflushed {
 		p.unflushed = false
+		l.transmitAll(p, p.out.acknowledged, p.out.takeLost())
 		for p.out.canSend() {
 			offset := p.out.sent
-			piece := l.cut(p.out.unsent())
+			piece := l.cut(p.out.unsent(), min(maxPacketBytes, p.out.window/2))
 			p.out.noteSent(now, len(piece))
 			l.transmit(p, offset, piece)
 		}
-		if p.in.holdsUpWindow() {
+		if p.in.owesPromptAck() {
 			l.transmit(p, 0, nil)
 		}
 		l.schedule(p)
@@ -168,7 +188,10 @@ func (l *Link) Tick(now time.Duration) {
 	l.timed, l.deadline = timed[:0], never
 	for _, p := range timed {
 		if now >= p.out.resendAt {
-			l.resend(now, p)
+			piece := l.cut(p.out.inFlight(), firstResendBytes)
+			p.out.noteResent(now, len(piece), l.pacing)
+			l.transmit(p, p.out.acknowledged, piece)
+			l.host.Resent(p.member, now-p.out.waitingSince)
 		}
 		if now >= p.in.ackAt {
 			l.transmit(p, 0, nil)
@@ -178,11 +201,30 @@ func (l *Link) Tick(now time.Duration) {
 	}
 }
 
-// Congested reports whether some peer has so much queued that no new work should start.
-func (l *Link) Congested() bool { return l.congested > 0 }
+// HasRoomForBulk reports whether a pass over many names may send more to a member. It is false only while messages
+// are unacknowledged, so a packet will come when that changes.
+func (l *Link) HasRoomForBulk(member int) bool {
+	p := l.peers[member]
+	return p == nil || p.out.queued() < p.out.window+bulkBytes
+}
 
-// Overflowed reports whether the link has given up. Only a new view mends that.
-func (l *Link) Overflowed() bool { return l.overflowed }
+// Congested returns the peers for which so much is queued that no new work should start. The caller must not keep it.
+func (l *Link) Congested() []int { return l.congested }
+
+// IsCongested reports whether a member is one of those.
+func (l *Link) IsCongested(member int) bool { return slices.Contains(l.congested, member) }
+
+// Broken reports whether a message was dropped, for want of room or of sense. Only a new link mends that.
+func (l *Link) Broken() bool { return l.broken }
+
+// Mark returns the present end of the stream to a peer.
+func (l *Link) Mark(member int) uint64 {
+	out := &l.peer(member).out
+	return out.acknowledged + uint64(out.queued())
+}
+
+// Reached reports whether a peer has acknowledged everything that was sent to it before the mark.
+func (l *Link) Reached(member int, mark uint64) bool { return l.peer(member).out.acknowledged >= mark }
 
 // Silence returns for how long a peer has owed an acknowledgement and sent none.
 func (l *Link) Silence(now time.Duration, member int) time.Duration {
@@ -192,29 +234,26 @@ func (l *Link) Silence(now time.Duration, member int) time.Duration {
 	return 0
 }
 
-func (l *Link) resend(now time.Duration, p *peer) {
-	offset := p.out.acknowledged
-	for rest := p.out.inFlight(); len(rest) > 0; {
-		piece := l.cut(rest)
-		l.transmit(p, offset, piece)
-		offset, rest = offset+uint64(len(piece)), rest[len(piece):]
-	}
-	p.out.backOff(now, l.maxResendDelay)
-	l.host.Resent(p.member, now-p.out.waitingSince)
-}
-
-// cut returns as many whole messages as fit in a packet, and at least one.
-func (l *Link) cut(messages []byte) []byte {
-	if len(messages) <= maxPacketBytes {
+// cut returns as many whole messages as fit in limit bytes, and at least one.
+func (l *Link) cut(messages []byte, limit int) []byte {
+	if len(messages) <= limit {
 		return messages
 	}
 	end := 0
 	for l.reader.Reset(messages); l.reader.More(); end = l.reader.Consumed() {
-		if l.reader.Bytes(); end > 0 && l.reader.Consumed() > maxPacketBytes {
+		if l.reader.Bytes(); end > 0 && l.reader.Consumed() > limit {
 			break
 		}
 	}
 	return messages[:end]
+}
+
+func (l *Link) transmitAll(p *peer, offset uint64, messages []byte) {
+	for len(messages) > 0 {
+		piece := l.cut(messages, maxPacketBytes)
+		l.transmit(p, offset, piece)
+		offset, messages = offset+uint64(len(piece)), messages[len(piece):]
+	}
 }
 
 func (l *Link) transmit(p *peer, offset uint64, messages []byte) {
@@ -238,11 +277,11 @@ func (l *Link) schedule(p *peer) {
 	}
 }
 
-func (l *Link) noteQueued(before, after int) {
+func (l *Link) noteQueued(member, before, after int) {
 	switch {
 	case before <= congestedBytes && after > congestedBytes:
-		l.congested++
+		l.congested = append(l.congested, member)
 	case before > congestedBytes && after <= congestedBytes:
-		l.congested--
+		l.congested = slices.DeleteFunc(l.congested, func(other int) bool { return other == member })
 	}
 }

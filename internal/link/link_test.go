@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
+	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -38,7 +40,7 @@ func newPair() *pair {
 	p := new(pair)
 	for i := range p.ends {
 		p.ends[i] = &end{pair: p, self: i}
-		p.ends[i].Link = New(p.ends[i], 2, 100*time.Millisecond)
+		p.ends[i].Link = New(p.ends[i], i, timing.Lease(1600*time.Millisecond))
 	}
 	return p
 }
@@ -50,8 +52,15 @@ func (e *end) Transmit(to int, packet Packet) {
 	e.pair.inFlight = append(e.pair.inFlight, flight{to: to, encoded: w.Record()})
 }
 
-func (e *end) Deliver(_ int, message []byte) { e.delivered = append(e.delivered, string(message)) }
-func (e *end) Resent(int, time.Duration)     {}
+func (e *end) Deliver(_ int, message []byte) error {
+	if string(message) == "nonsense" {
+		return errors.New("nonsense")
+	}
+	e.delivered = append(e.delivered, string(message))
+	return nil
+}
+
+func (e *end) Resent(int, time.Duration) {}
 
 func (e *end) say(size int) {
 	message := fmt.Appendf(bytes.Repeat([]byte{'.'}, size), "%d", len(e.sent))
@@ -127,7 +136,7 @@ func TestMessagesArriveInOrderAndOnceWhateverTheNetworkDoes(t *testing.T) {
 		for i, e := range p.ends {
 			require.True(t, slices.Equal(p.ends[1-i].sent, e.delivered))
 			require.Equal(t, never, e.Deadline(), "a link at rest needs no timer")
-			require.False(t, e.Congested())
+			require.Empty(t, e.Congested())
 		}
 	})
 }
@@ -146,7 +155,7 @@ func TestAcknowledgementsRideOnReplies(t *testing.T) {
 func TestASilentPeerCongestsTheLinkAndIsTriedAtABoundedRate(t *testing.T) {
 	p := newPair()
 	sender := p.ends[0]
-	for !sender.Congested() {
+	for !sender.IsCongested(1) {
 		sender.say(1000)
 	}
 	sender.Flush(p.now)
@@ -157,12 +166,61 @@ func TestASilentPeerCongestsTheLinkAndIsTriedAtABoundedRate(t *testing.T) {
 		p.pass(time.Millisecond)
 	}
 	require.Equal(t, time.Second, sender.Silence(p.now, 1))
-	require.LessOrEqual(t, sender.packets, 15*window)
+	require.LessOrEqual(t, sender.packets, window+15, "one packet for each resend")
 
 	p.run(t, time.Second)
-	require.False(t, sender.Congested())
+	require.False(t, sender.IsCongested(1))
 	require.Zero(t, sender.Silence(p.now, 1))
 	require.Len(t, p.ends[1].delivered, len(sender.sent))
+}
+
+func TestNothingIsDeliveredAfterAMessageThatMakesNoSense(t *testing.T) {
+	p := newPair()
+	for _, message := range []string{"before", "nonsense", "after"} {
+		p.ends[0].Send(1, []byte(message))
+	}
+	p.ends[0].Flush(p.now)
+	require.Error(t, p.ends[1].Receive(p.now, 0, DecodePacket(wire.NewReader(p.inFlight[0].encoded))))
+	require.True(t, p.ends[1].Broken())
+
+	p.ends[0].say(10)
+	p.run(t, time.Second)
+	require.Equal(t, []string{"before"}, p.ends[1].delivered)
+}
+
+func TestASlowConnectionIsNeitherFloodedNorLeftIdle(t *testing.T) {
+	const bytesPerSecond, oneWay, payload = 500_000, 50 * time.Millisecond, 2_000_000
+	p := newPair()
+	p.ends[0].pacing = newPacing(timing.Lease(5 * time.Second))
+	for range payload / 100 {
+		p.ends[0].say(95)
+	}
+	type arrival struct {
+		flight
+		at time.Duration
+	}
+	var wires [2][]arrival
+	var busyUntil [2]time.Duration
+	var sent int
+	var longestQueue time.Duration
+	for len(p.ends[1].delivered) < len(p.ends[0].sent) {
+		p.pass(time.Millisecond)
+		for _, f := range p.inFlight {
+			sent += len(f.encoded)
+			busyUntil[f.to] = max(busyUntil[f.to], p.now) + time.Duration(len(f.encoded))*time.Second/bytesPerSecond
+			longestQueue = max(longestQueue, busyUntil[f.to]-p.now)
+			wires[f.to] = append(wires[f.to], arrival{f, busyUntil[f.to] + oneWay})
+		}
+		p.inFlight = nil
+		for to := range wires {
+			for ; len(wires[to]) > 0 && wires[to][0].at <= p.now; wires[to] = wires[to][1:] {
+				p.arrive(t, wires[to][0].flight)
+			}
+		}
+	}
+	require.Less(t, sent, payload*11/10)
+	require.Less(t, p.now, payload*time.Second/bytesPerSecond*5/4)
+	require.Less(t, longestQueue, 300*time.Millisecond, "a renewal would wait for so long")
 }
 
 func FuzzReceive(f *testing.F) {

@@ -25,13 +25,13 @@ func (m *Member) Counters() Counters {
 }
 
 // Held returns the number of requests that are held, or lost and not released.
-func (m *Member) Held() int { return m.engine.Counters().Held }
+func (m *Member) Held() int { return m.engine.Held() }
 
 // View returns the newest view that the member has read, whether or not it is in it, or nil.
 func (m *Member) View() *membership.View { return m.membership.View() }
 
 // Coordinator returns the address of the coordinator of the member's view, or "" if it has none.
-func (m *Member) Coordinator() string { return m.engine.Coordinator() }
+func (m *Member) Coordinator() string { return m.locks.coordinator() }
 
 // LeadsRaft reports whether the member is the leader of the embedded store.
 func (m *Member) LeadsRaft() bool { return m.raft != nil && m.raft.Leading() }
@@ -45,8 +45,17 @@ func (m *Member) TrustedUntil() Time { return m.membership.TrustedUntil() }
 // Uses returns who at this member holds and awaits what.
 func (m *Member) Uses(now Time) []engine.Use {
 	m.Check(now)
-	return m.engine.Uses(now.Mono)
+	var uses []engine.Use
+	for walk := m.Walk(); !walk.Done(); {
+		uses = walk.Next().AppendUses(uses, now.Mono)
+	}
+	return uses
 }
 
+// Walk is engine.Engine.Walk.
+func (m *Member) Walk() *engine.Walk { return m.engine.Walk() }
+
 // Idle reports whether the member remembers nothing about any name.
-func (m *Member) Idle() bool { return m.engine.Idle() }
+func (m *Member) Idle() bool {
+	return m.engine.Idle() && (m.locks.source == nil || m.locks.source.Idle())
+}

@@ -10,10 +10,11 @@ import (
 type phase int
 
 const (
-	running  phase = iota
-	draining       // renewing, until the last hold is released
-	leaving        // taking itself out of the store
-	retiring       // handing over its part in the embedded store
+	running      phase = iota
+	draining           // renewing, until the last hold is released
+	steppingDown       // passing on its part as coordinator or deputy
+	leaving            // taking itself out of the store
+	retiring           // handing over its part in the embedded store
 	stopped
 )
 
@@ -28,14 +29,22 @@ func (m *Member) Drain(now Time) {
 }
 
 // Holds returns the requests that are held, or lost and not released.
-func (m *Member) Holds() []*engine.Request { return m.engine.Holds() }
+func (m *Member) Holds() []*engine.Request {
+	var holds []*engine.Request
+	for walk := m.Walk(); !walk.Done(); {
+		if r := walk.Next(); r.State() == engine.Held || r.State() == engine.Lost {
+			holds = append(holds, r)
+		}
+	}
+	return holds
+}
 
 // Leave follows Drain once no hold is left. It takes the member out of the group, so that nobody waits for its lease.
 func (m *Member) Leave(now Time) {
 	m.Check(now)
 	if m.phase == draining {
-		m.phase, m.giveUpAt = leaving, now.Mono+m.config.Engine.Lease/2
-		m.membership.Leave(now, errStopped)
+		m.phase = steppingDown
+		m.membership.StepDown(now)
 		m.finish()
 	}
 }
@@ -52,6 +61,12 @@ func (m *Member) Halt(now Time) {
 
 func (m *Member) continueLeaving() {
 	deserted := m.raft != nil && m.raft.Deserted()
+	if m.phase == steppingDown && (deserted || !m.membership.HoldsOffice()) {
+		m.phase, m.giveUpAt = leaving, m.now.Mono+m.membership.Lease().LeaveTimeout()
+		m.membership.Leave(m.now, errStopped)
+		m.finish()
+		return
+	}
 	if m.phase == leaving && (m.membership.Left() || deserted || m.now.Mono >= m.giveUpAt) {
 		m.phase = retiring
 		if m.raft != nil {

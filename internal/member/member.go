@@ -13,6 +13,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/godmutex/go-dmutex/election"
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/logging"
 	"github.com/godmutex/go-dmutex/internal/membership"
@@ -27,6 +29,14 @@ const Never = time.Duration(math.MaxInt64)
 // Time is a reading of both clocks.
 type Time = membership.Time
 
+// Settings are how a process locks. The members of a group agree on Algorithm and Election.
+type Settings struct {
+	Algorithm catalog.Algorithm
+	Election  election.Algorithm
+	Lease     time.Duration
+	NoCache   bool
+}
+
 // Config describes one process. The caller has checked it.
 type Config struct {
 	Group    string
@@ -37,7 +47,7 @@ type Config struct {
 	Level    int      // see membership.Config
 	Voters   []string // trimmed, distinct and sorted by lower case; empty with an outside store
 	Founders int      // see membership.Config
-	Engine   engine.Config
+	Engine   Settings
 	Rand     *rand.Rand
 	Logger   *zap.Logger
 }
@@ -71,14 +81,10 @@ type Member struct {
 	engine     *engine.Engine
 	raft       *raftstore.Node // nil with an outside store
 	rollCall   rollCall
+	locks      locks
 
-	addrs        []string       // of the entered view; nil without one
-	incarnations []uint64       // of the same members
-	positions    map[string]int // by address, as spelled and in lower case
-	results      []storecall.Result
-	early        []earlyPacket
-	entered      bool    // since early was last looked at
-	told         answers // what membership has last been told
+	results []storecall.Result
+	told    answers // what membership has last been told
 
 	phase    phase
 	joined   bool
@@ -91,8 +97,8 @@ type Member struct {
 	reader  *wire.Reader
 }
 
-// answers are the engine's answers to membership that it acts on at once.
-type answers struct{ open, needsNewView bool }
+// answers are the locks' answers to membership that it acts on at once.
+type answers struct{ complete, needsNewView, needsNewTerm, deputyInformed bool }
 
 // New returns a member that starts to join at its first Tick, which is due at once.
 func New(config Config, host Host, now Time) *Member {
@@ -103,10 +109,11 @@ func New(config Config, host Host, now Time) *Member {
 	}
 	m.rollCall.answers = make([]rollAnswer, len(config.Voters))
 	settings := membership.Settings{Algorithm: config.Engine.Algorithm.String(), Lease: config.Engine.Lease}
-	if config.Engine.Algorithm == engine.Centralized {
+	if config.Engine.Algorithm.HasCoordinator() {
 		settings.Election = config.Engine.Election.String()
 	}
-	m.engine = engine.New(config.Engine, engineHost{m})
+	m.engine = engine.New(host, config.Engine.NoCache)
+	m.locks = locks{writer: wire.NewWriter(), reader: wire.NewReader(nil)}
 	m.membership = membership.New(membership.Config{
 		Addr: config.Addr, Name: config.Name, Priority: config.Priority, Settings: settings,
 		Witness: config.Witness, Level: config.Level, Founders: config.Founders, Rand: config.Rand, Logger: config.Logger,
@@ -182,7 +189,7 @@ func (m *Member) Deadline() time.Duration {
 		}
 		return Never
 	}
-	deadline := min(m.engine.Deadline(), m.rollCallDeadline())
+	deadline := min(m.engine.Deadline(), m.locks.deadline(), m.rollCallDeadline())
 	if m.phase < retiring {
 		deadline = min(deadline, m.membership.Deadline())
 	}
@@ -209,7 +216,11 @@ func (m *Member) Tick(now Time) {
 	if m.phase < retiring && now.Mono >= m.membership.Deadline() {
 		m.membership.Tick(now)
 	}
-	if now.Mono >= m.engine.Deadline() {
+	sourceIsDue := now.Mono >= m.locks.deadline()
+	if sourceIsDue {
+		m.locks.source.Tick(now.Mono)
+	}
+	if sourceIsDue || now.Mono >= m.engine.Deadline() {
 		m.engine.Tick(now.Mono)
 	}
 	if now.Mono >= m.rollCallDeadline() {
@@ -219,24 +230,33 @@ func (m *Member) Tick(now Time) {
 }
 
 // NeedsFlush reports whether lock messages wait for Flush. All other packets are sent at once.
-func (m *Member) NeedsFlush() bool { return m.engine.NeedsFlush() }
+func (m *Member) NeedsFlush() bool {
+	return m.locks.source != nil && m.locks.source.Link().NeedsFlush()
+}
 
 // Flush sends the lock messages of all events since the last Flush, so that they can share packets.
-func (m *Member) Flush() { m.engine.Flush(m.now.Mono) }
+func (m *Member) Flush() {
+	if m.locks.source != nil {
+		m.locks.source.Link().Flush(m.now.Mono)
+	}
+}
 
 // finish ends an event, by passing on what one part has left for another until nothing is left.
 func (m *Member) finish() {
 	for m.phase < retiring {
-		current := answers{open: m.engine.Open(), needsNewView: m.engine.NeedsNewView()}
-		if len(m.results) == 0 && !m.entered && current == m.told {
+		current := answers{
+			complete: m.locks.complete(), needsNewView: m.locks.needsNewView(),
+			needsNewTerm: m.locks.needsNewTerm(), deputyInformed: m.locks.deputyInformed(),
+		}
+		if len(m.results) == 0 && !m.locks.hasEntered && current == m.told {
 			break
 		}
 		m.passOn(current)
 	}
 	if !m.joined && m.phase == running {
-		m.joined = m.Serving(m.now) && (m.config.Witness || m.engine.Open()) && (!m.votes() || m.raft.Voting())
+		m.joined = m.Serving(m.now) && (m.config.Witness || m.locks.open()) && (!m.votes() || m.raft.Voting())
 	}
-	if m.phase >= leaving {
+	if m.phase >= steppingDown {
 		m.continueLeaving()
 	}
 }
@@ -247,7 +267,7 @@ func (m *Member) passOn(current answers) {
 		result := m.results[0]
 		m.results = slices.Delete(m.results, 0, 1)
 		m.membership.Result(m.now, result)
-	case m.entered:
+	case m.locks.hasEntered:
 		m.replayEarly()
 	default:
 		m.told = current
@@ -266,7 +286,7 @@ func (m *Member) Serving(now Time) bool {
 	if m.config.Witness {
 		return m.membership.Listed(now)
 	}
-	return m.addrs != nil
+	return m.locks.view != nil
 }
 
 // Refusal returns an error if the member cannot join, however long it waits.
@@ -283,7 +303,7 @@ func (m *Member) Obstacle() error {
 	switch {
 	case !m.Serving(m.now):
 		cause = m.membership.Obstacle()
-	case !m.config.Witness && !m.engine.Open():
+	case !m.config.Witness && !m.locks.open():
 		cause = errors.New("waiting for the members to hand over their locks")
 	default:
 		cause = errors.New("waiting to be made a voter")

@@ -1,28 +1,12 @@
 package member
 
 import (
-	"bytes"
 	"errors"
-	"strings"
 
 	"go.uber.org/zap"
 
-	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
-
-// Members read a new view at slightly different times. Keeping the first few small packets of those who were quicker
-// saves the hand-over a wait for their repeats.
-const (
-	maxEarlyPackets = 64
-	maxEarlyBytes   = 512
-)
-
-type earlyPacket struct {
-	from string
-	to   uint64
-	body []byte
-}
 
 var errStranger = errors.New("its Group, Lease or Voters differ from this member's")
 
@@ -50,9 +34,7 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 	case packet.Channel == wire.Raft && m.raft != nil:
 		err = m.raft.Receive(now.Mono, from, packet.Body)
 	}
-	if err != nil && m.limiter.Allow(now.Mono, from) {
-		m.config.Logger.Error("refused a message", zap.String("from", from), zap.Error(err))
-	}
+	m.logRefusal(from, err)
 	m.finish()
 	return nil
 }
@@ -60,38 +42,10 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 // isRecipient reports whether a packet for the given incarnation, or for none in particular, is for this process.
 func (m *Member) isRecipient(to uint64) bool { return to == 0 || to == m.membership.Incarnation() }
 
-func (m *Member) receiveLocks(from string, to uint64, body []byte) error {
-	epoch, err := m.engine.Receive(m.now.Mono, m.position(from), body)
-	view := m.membership.View()
-	if epoch == 0 || view != nil && epoch < view.Epoch || m.phase >= leaving {
-		return err
+func (m *Member) logRefusal(from string, err error) {
+	if err != nil && m.limiter.Allow(m.now.Mono, from) {
+		m.config.Logger.Error("refused a message", zap.String("from", from), zap.Error(err))
 	}
-	if len(m.early) < maxEarlyPackets && len(body) <= maxEarlyBytes {
-		m.early = append(m.early, earlyPacket{from: from, to: to, body: bytes.Clone(body)})
-	}
-	m.membership.Hint(m.now, epoch)
-	return nil
-}
-
-func (m *Member) replayEarly() {
-	early := m.early
-	m.early, m.entered = nil, false
-	for _, p := range early {
-		if m.isRecipient(p.to) {
-			_ = m.receiveLocks(p.from, p.to, p.body) // its sender will repeat a bad packet, and then it is logged
-		}
-	}
-}
-
-func (m *Member) position(addr string) int {
-	position, ok := m.positions[addr]
-	if !ok {
-		position, ok = m.positions[strings.ToLower(addr)]
-	}
-	if !ok {
-		return engine.Stranger
-	}
-	return position
 }
 
 // send sends to whoever has the address.

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/godmutex/go-dmutex/election"
-	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
+	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -28,7 +28,7 @@ func newRecorded() (*Member, map[wire.Channel]string) {
 	bodies := map[wire.Channel]string{}
 	return New(Config{
 		Group: "g", Addr: "a", Voters: []string{"a", "B"}, Rand: rand.New(rand.NewPCG(1, 2)), Logger: zap.NewNop(),
-		Engine: engine.Config{Algorithm: engine.RicartAgrawala, Lease: time.Second},
+		Engine: Settings{Algorithm: catalog.RicartAgrawala, Lease: time.Second},
 	}, recorder{bodies: bodies}, Time{}), bodies
 }
 
@@ -45,12 +45,10 @@ func TestTheFingerprintAndTheRollCallHaveTheirGoldenBytes(t *testing.T) {
 
 func TestAPacketOfLocksHasItsGoldenBytes(t *testing.T) {
 	m, sent := newRecorded()
-	m.addrs, m.incarnations = []string{"a", "b"}, []uint64{1, 2}
-	m.engine.Enter(0, engine.View{Epoch: 5, ID: 6, Members: make([]election.Peer, 2)})
+	m.enter(&membership.View{Epoch: 5, ID: 6, Members: []membership.Member{{Addr: "a"}, {Addr: "b"}}}, 0)
 
-	// The peer, at Lamport time 7, sends a ping and a field of a later release.
-	_, err := m.engine.Receive(0, 1, []byte("\x05\x06\x07\x00\x00\xc4\x03\xc4\x01\x0e\xa1l"))
-	require.NoError(t, err)
+	// The peer, at Lamport time 7, sends a ping, its incarnation and a field of a later release.
+	require.NoError(t, m.receiveLocks("B", 0, []byte("\x05\x06\x07\x00\x00\xc4\x03\xc4\x01\x0e\x09\xa1l")))
 	m.Flush()
 	require.Equal(t, "\x05\x06\x08\x03\x00\xc4\x03\xc4\x01\x03", sent[wire.Locks], "an acknowledgement, and a call for reports")
 }

@@ -47,7 +47,7 @@ func (m *Member) rollCallInterval() time.Duration {
 }
 
 func (m *Member) rollCallDeadline() time.Duration {
-	if m.raft == nil || m.phase != running || m.joined && (m.addrs != nil || m.config.Witness) {
+	if m.raft == nil || m.phase != running || m.joined && (m.locks.view != nil || m.config.Witness) {
 		return Never
 	}
 	return m.rollCall.nextAt

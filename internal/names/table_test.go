@@ -9,11 +9,15 @@ import (
 
 func TestATableKeepsItsEntriesAsItShrinks(t *testing.T) {
 	var table Table[int]
-	const count = 10_000
+	const count = 3 * splitAbove
 	for i := range count {
 		table.Set(strconv.Itoa(i), i)
 	}
+	require.NotNil(t, table.shards)
 	for i := range count {
+		if i == count-1 {
+			require.LessOrEqual(t, table.shards[0].peak, smallMap)
+		}
 		got, ok := table.GetBytes([]byte(strconv.Itoa(i)))
 		require.True(t, ok)
 		require.Equal(t, i, got)
@@ -22,5 +26,5 @@ func TestATableKeepsItsEntriesAsItShrinks(t *testing.T) {
 		require.False(t, ok)
 		require.Equal(t, count-i-1, table.Len())
 	}
-	require.LessOrEqual(t, table.peak, smallTable)
+	require.Nil(t, table.shards)
 }

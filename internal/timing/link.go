@@ -2,9 +2,12 @@ package timing
 
 import "time"
 
-// LinkResend is how long a link waits for an acknowledgement before it sends again.
+// LinkResend is the longest that a link waits for an acknowledgement before it sends again.
 func (l Lease) LinkResend() time.Duration { return l.Duration() / 16 }
 
 // LinkSuspicion is how long a peer may owe an acknowledgement before the other members are asked to test their links
 // to it.
 func (l Lease) LinkSuspicion() time.Duration { return l.Duration() / 8 }
+
+// LinkQueueDelay is how long a link's own packets may keep a renewal waiting on a slow connection.
+func (l Lease) LinkQueueDelay() time.Duration { return l.Duration() / 50 }

@@ -59,6 +59,9 @@ func (a *Algorithm) Receive(from algorithm.Member, m algorithm.Message) {
 	}
 }
 
+// Needs reports whether other is the coordinator.
+func (a *Algorithm) Needs(other algorithm.Member) bool { return other == a.coordinator }
+
 // Idle reports whether the member remembers nothing.
 func (a *Algorithm) Idle() bool { return a.requests.Len() == 0 && a.queues.Empty() }
 

@@ -27,18 +27,18 @@ type Algorithm struct {
 	host      algorithm.Host
 	self      algorithm.Member
 	sets      votingSets
-	unanimous seats                         // the whole of a voting set
+	unanimous voterBits                         // the whole of a voting set
 	requests  names.Table[request]          // this member's own
 	queues    algorithm.Lists[queue, claim] // the requests on which it votes
 }
 
-// seats is a part of this member's voting set, one bit for each voter.
-type seats uint64
+// voterBits is a part of this member's voting set, one bit for each voter.
+type voterBits uint64
 
 type request struct {
 	stamp    uint64 // tells this request's votes from those for one withdrawn before it
-	votes    seats  // the request is granted when they are unanimous
-	wantedBy seats  // those of votes at whom a conflicting request waits
+	votes    voterBits  // the request is granted when they are unanimous
+	wantedBy voterBits  // those of votes at whom a conflicting request waits
 }
 
 // New returns the part of member self in a group of the given size, which is at most 1,024.
@@ -73,23 +73,29 @@ func (a *Algorithm) Receive(from algorithm.Member, m algorithm.Message) {
 	}
 }
 
+// Needs reports whether other is in the voting set.
+func (a *Algorithm) Needs(other algorithm.Member) bool {
+	_, isVoter := a.sets.indexOf(a.self, other)
+	return isVoter
+}
+
 // Idle reports whether the member remembers nothing.
 func (a *Algorithm) Idle() bool { return a.requests.Len() == 0 && a.queues.Empty() }
 
 func (a *Algorithm) tellVoters(m algorithm.Message) {
-	for seat := range a.sets.size() {
-		a.host.Send(a.sets.voter(a.self, seat), m)
+	for index := range a.sets.size() {
+		a.host.Send(a.sets.voter(a.self, index), m)
 	}
 }
 
 // handleAnswer takes a voter's word on this member's request.
 func (a *Algorithm) handleAnswer(from algorithm.Member, m algorithm.Message) {
 	own, asking := a.requests.Get(m.Name)
-	seat, isVoter := a.sets.seat(a.self, from)
+	index, isVoter := a.sets.indexOf(a.self, from)
 	if !asking || own.stamp != m.Stamp || !isVoter {
 		return
 	}
-	voter := seats(1) << seat
+	voter := voterBits(1) << index
 	wasGranted, wasWanted := a.standing(own)
 
 	switch {

@@ -41,12 +41,12 @@ func rulerCover(members int) []int {
 // size returns K, the number of voters in each set.
 func (s votingSets) size() int { return len(s.offsets) }
 
-// voter returns who has the given seat in the set of requester.
-func (s votingSets) voter(requester algorithm.Member, seat int) algorithm.Member {
-	return algorithm.Member((int(requester) + s.offsets[seat]) % s.members)
+// voter returns who has the given index in the set of requester.
+func (s votingSets) voter(requester algorithm.Member, index int) algorithm.Member {
+	return algorithm.Member((int(requester) + s.offsets[index]) % s.members)
 }
 
-// seat returns the place of voter in the set of requester, if it has one.
-func (s votingSets) seat(requester, voter algorithm.Member) (int, bool) {
+// indexOf returns the index of voter in the set of requester, if it has one.
+func (s votingSets) indexOf(requester, voter algorithm.Member) (int, bool) {
 	return slices.BinarySearch(s.offsets, (int(voter-requester)+s.members)%s.members)
 }

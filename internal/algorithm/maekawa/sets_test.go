@@ -15,8 +15,8 @@ import (
 const mostMembers = 1024
 
 func votersOf(s votingSets, requester algorithm.Member) (voters []algorithm.Member) {
-	for seat := range s.size() {
-		voters = append(voters, s.voter(requester, seat))
+	for index := range s.size() {
+		voters = append(voters, s.voter(requester, index))
 	}
 	return voters
 }
@@ -31,8 +31,8 @@ func TestAnyTwoVotingSetsIntersect(t *testing.T) {
 		sets := newVotingSets(members)
 		electorate := make([]bitmap, members) // whose sets each voter is in
 		for requester := range algorithm.Member(members) {
-			for seat := range sets.size() {
-				electorate[sets.voter(requester, seat)][requester/64] |= 1 << (requester % 64)
+			for index := range sets.size() {
+				electorate[sets.voter(requester, index)][requester/64] |= 1 << (requester % 64)
 			}
 		}
 		var everyone bitmap
@@ -41,8 +41,8 @@ func TestAnyTwoVotingSetsIntersect(t *testing.T) {
 		}
 		for requester := range algorithm.Member(members) {
 			var met bitmap
-			for seat := range sets.size() {
-				for i, word := range &electorate[sets.voter(requester, seat)] {
+			for index := range sets.size() {
+				for i, word := range &electorate[sets.voter(requester, index)] {
 					met[i] |= word
 				}
 			}
@@ -72,12 +72,12 @@ func TestEachVoterHasOneSeatAndNobodyElseHasAny(t *testing.T) {
 		voters, seated, common := votersOf(sets, requester), 0, 0
 		require.Equal(t, requester, voters[0])
 		for candidate := range algorithm.Member(members) {
-			seat, isVoter := sets.seat(requester, candidate)
+			index, isVoter := sets.indexOf(requester, candidate)
 			require.Equal(t, slices.Contains(voters, candidate), isVoter)
 			if isVoter {
-				require.Equal(t, candidate, voters[seat])
+				require.Equal(t, candidate, voters[index])
 				seated++
-				if _, both := sets.seat(rival, candidate); both {
+				if _, both := sets.indexOf(rival, candidate); both {
 					common++
 				}
 			}

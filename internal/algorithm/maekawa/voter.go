@@ -34,7 +34,7 @@ func (q queue) find(member algorithm.Member) int {
 
 func (a *Algorithm) handleRequest(from algorithm.Member, m algorithm.Message) {
 	q := a.queues.Get(m.Name)
-	if _, isVoter := a.sets.seat(from, a.self); !isVoter || q.find(from) >= 0 {
+	if _, isVoter := a.sets.indexOf(from, a.self); !isVoter || q.find(from) >= 0 {
 		return
 	}
 	c := claim{stamp: m.Stamp, member: int32(from), mode: m.Mode}

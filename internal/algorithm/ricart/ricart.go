@@ -148,6 +148,9 @@ func (a *Algorithm) Receive(from algorithm.Member, m algorithm.Message) {
 	}
 }
 
+// Needs is true of every member, as each must reply.
+func (a *Algorithm) Needs(algorithm.Member) bool { return true }
+
 // Idle reports whether the member remembers nothing.
 func (a *Algorithm) Idle() bool {
 	return a.requests.Len() == 0 && a.awaited.Empty() && a.deferred.Empty()

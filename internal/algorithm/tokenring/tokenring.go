@@ -102,6 +102,9 @@ func (a *Algorithm) Receive(from algorithm.Member, m algorithm.Message) {
 	}
 }
 
+// Needs is true of every member, as a token passes each.
+func (a *Algorithm) Needs(algorithm.Member) bool { return true }
+
 // Idle reports whether the member remembers nothing.
 func (a *Algorithm) Idle() bool {
 	return a.requests.Len() == 0 && a.out.Len() == 0 && a.waiters.Empty() && a.readers.Empty()

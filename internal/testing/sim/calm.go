@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/engine"
 )
 
@@ -29,7 +30,7 @@ func (j *judge) disturb(d time.Duration) { j.steadyAt = max(j.steadyAt, j.world.
 // reach returns the longest time that a request takes to become known to every member that it concerns.
 func (j *judge) reach() time.Duration {
 	w, hops := j.world, 3
-	if w.Algorithm == engine.TokenRing {
+	if w.Algorithm == catalog.TokenRing {
 		hops = 3 * len(w.machines)
 	}
 	return time.Duration(hops+len(w.machines)) * (w.latency + w.jitter + w.flushDelay)
@@ -135,7 +136,7 @@ func (j *judge) checkOrder(l *ledger, r *request) {
 			continue
 		}
 		at, again := q.overtakenAt[r.process]
-		strict := w.Algorithm == engine.Centralized || w.Algorithm == engine.RicartAgrawala
+		strict := w.Algorithm == catalog.Centralized || w.Algorithm == catalog.RicartAgrawala
 		if strict || again && at > j.steadyAt && takenAt > at+j.reach() {
 			j.failf("Ordering: %v passes %v, which has been first in line since %v", r, q, q.firstInLineAt)
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/godmutex/go-dmutex/election"
-	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
@@ -28,7 +28,7 @@ func FuzzALiveGroupSurvivesSenselessPackets(f *testing.F) {
 		f.Add(uint8(seed), edits)
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, edits []byte) {
-		s := setup{size: 4, voters: 3 * int(kind>>2&1), level: min(1+int(kind>>4&1), topLevel), Config: engine.Config{
+		s := setup{size: 4, voters: 3 * int(kind>>2&1), level: min(1+int(kind>>4&1), topLevel), Settings: member.Settings{
 			Algorithm: algorithms[kind&3], Election: election.Algorithm(kind >> 3 & 1), Lease: time.Second,
 		}}
 		play(t, s, uint64(kind), func(g *group) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
@@ -65,7 +66,7 @@ func TestWaitersAreServedInTheOrderOfAsking(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			script(t, outside(5), func(g *group) {
 				order := []int{0, 3, 1, 4, 2}
-				if g.Algorithm == engine.TokenRing && views == 0 {
+				if g.Algorithm == catalog.TokenRing && views == 0 {
 					slices.Sort(order) // the token stops at the nearer members first, and still reaches the others
 				}
 				requests := map[int]*request{0: g.hold(g.at(0), "a")}

@@ -106,7 +106,7 @@ func TestAnIncarnationWhoseCreateHadAnUnknownOutcomeIsOver(t *testing.T) {
 }
 
 func TestANewcomerWaitsForTheLeaseThatIsWrittenInADeadMembersRecord(t *testing.T) {
-	script(t, setup{size: 1, Config: engine.Config{Lease: 10 * time.Second}}, func(g *group) {
+	script(t, setup{size: 1, Settings: member.Settings{Lease: 10 * time.Second}}, func(g *group) {
 		g.hold(g.at(0), "a")
 		g.at(0).crash()
 		newcomer := g.join(func(c *member.Config) { c.Engine.Lease = time.Second })

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 func TestAnIdleGroupsMemoryIsFlat(t *testing.T) {
 	length := testflag.Size(time.Duration(testflag.Brief(4, 60))*time.Minute, 24*time.Hour)
-	script(t, setup{size: 4, voters: 3, Config: engine.Config{Lease: 15 * time.Second}}, func(g *group) {
+	script(t, setup{size: 4, voters: 3, Settings: member.Settings{Lease: 15 * time.Second}}, func(g *group) {
 		g.hold(g.at(0), "a").release()
 		g.run(g.leases(15)) // until the store's log and its memory of outcomes are full
 		before := liveHeap()

@@ -46,7 +46,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	}
 	config := member.Config{
 		Group: "sim", Addr: m.addr, Priority: w.rand.IntN(w.topPriority + 1), Witness: p.isWitness(), Level: m.level,
-		Founders: w.founders, Engine: w.Config, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
+		Founders: w.founders, Engine: w.Settings, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
 	}
 	for _, voter := range w.machines[:w.voters] {
 		config.Voters = append(config.Voters, voter.addr)

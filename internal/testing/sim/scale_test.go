@@ -13,7 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
+	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
@@ -29,7 +30,7 @@ type cost struct {
 // costs are those of one size and algorithm.
 type costs struct {
 	members                           int
-	algorithm                         engine.Algorithm
+	algorithm                         catalog.Algorithm
 	locks, idle, join, leave, failure cost
 }
 
@@ -69,11 +70,11 @@ func (g *group) timeTo(condition func() bool) time.Duration {
 	return waited
 }
 
-func measureCosts(t *testing.T, members int, algorithm engine.Algorithm) costs {
+func measureCosts(t *testing.T, members int, algorithm catalog.Algorithm) costs {
 	c := costs{members: members, algorithm: algorithm}
 	s := setup{
 		size: members, founders: members, level: topLevel, latency: 250 * time.Microsecond,
-		Config: engine.Config{Algorithm: algorithm, NoCache: true},
+		Settings: member.Settings{Algorithm: algorithm, NoCache: true},
 	}
 	play(t, s, 1, func(g *group) {
 		g.assemble()
@@ -179,8 +180,8 @@ func checkGrowth(t *testing.T, c costs) {
 	atMost(5+3*5/n+0.5, c.perMemberAndLease(c.idle.storeCalls), "store calls for each member")
 	atMost(3*5*(n+1)/n+1, c.perMemberAndLease(c.idle.records), "records read for each member")
 
-	perLock := map[engine.Algorithm]float64{
-		engine.Centralized: 3, engine.TokenRing: 2*n - 1, engine.RicartAgrawala: 2 * (n - 1), engine.Maekawa: 4.5 * math.Sqrt(n),
+	perLock := map[catalog.Algorithm]float64{
+		catalog.Centralized: 3, catalog.TokenRing: 2*n - 1, catalog.RicartAgrawala: 2 * (n - 1), catalog.Maekawa: 4.5 * math.Sqrt(n),
 	}
 	atMost(perLock[c.algorithm], float64(c.locks.lockMessages)/measuredLocks, "messages for each lock")
 	atMost(25, float64(c.join.packets)/n, "packets of a join for each member")

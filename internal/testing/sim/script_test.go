@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/membership"
@@ -29,7 +30,7 @@ func embedded(size, voters int) setup { return setup{size: size, voters: voters}
 
 // A protocol is an algorithm at a level.
 type protocol struct {
-	algorithm engine.Algorithm
+	algorithm catalog.Algorithm
 	level     int
 }
 
@@ -73,7 +74,7 @@ func termsScript(t *testing.T, s setup, story func(*group)) {
 }
 
 func termsSweep(t *testing.T, s setup, runs int, story func(g *group, phase float64)) {
-	s.Algorithm, s.level = engine.Centralized, membership.TermsLevel
+	s.Algorithm, s.level = catalog.Centralized, membership.TermsLevel
 	playPhases(t, s, runs, func(g *group, phase float64) {
 		g.run(g.leases(1.5)) // until no member counts as a newcomer
 		story(g, phase)

@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/election"
-	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
+	"github.com/godmutex/go-dmutex/internal/algorithm/maekawa"
+	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
-var algorithms = []engine.Algorithm{engine.Centralized, engine.TokenRing, engine.RicartAgrawala, engine.Maekawa}
+var algorithms = []catalog.Algorithm{catalog.Centralized, catalog.TokenRing, catalog.RicartAgrawala, catalog.Maekawa}
 
 // A trial is the run of one seed: faults, recovery, a calm with members coming and going, under terms the failure of one
 // member, and rest.
@@ -77,8 +79,8 @@ func runSeed(seed uint64, trace io.Writer) (paths map[string]uint64, err error) 
 
 func randomSetup(r *rand.Rand) setup {
 	s := setup{
-		Config: engine.Config{
-			Algorithm: pick(r, engine.Centralized, pick(r, algorithms...), pick(r, algorithms...)), Election: pick(r, election.Bully, election.Ring),
+		Settings: member.Settings{
+			Algorithm: pick(r, catalog.Centralized, pick(r, algorithms...), pick(r, algorithms...)), Election: pick(r, election.Bully, election.Ring),
 			Lease: pick(r, time.Second, 2*time.Second, 5*time.Second), NoCache: r.IntN(3) == 0,
 		},
 		voters: pick(r, 0, 0, 0, 0, 0, 0, 1, 2, 3, 3, 3, 3, 5), drift: r.IntN(4) > 0,
@@ -239,7 +241,7 @@ func (t *trial) failOne() {
 const quietLeases = 3
 
 func (w *world) promisesIsolation() bool {
-	return w.Algorithm == engine.Centralized && len(w.lockers()) > 1 &&
+	return w.Algorithm == catalog.Centralized && len(w.lockers()) > 1 &&
 		!slices.ContainsFunc(w.live(), func(p *process) bool { return p.level < membership.TermsLevel })
 }
 
@@ -315,7 +317,9 @@ func (w *world) rarePaths() map[string]uint64 {
 		paths["a try that failed"] += c.Engine.Busy
 		paths["a hold lost"] += c.Engine.Lost
 		paths["a hold carried over"] += c.Engine.CarriedOver
-		paths["a vote given back"] += c.Engine.VotesGivenBack
+		if w.Algorithm == catalog.Maekawa {
+			paths["a vote given back"] += c.Engine.SentByKind[maekawa.Yield]
+		}
 		paths["token rollover"] += c.Engine.Rollovers
 		paths["an eviction"] += c.Membership.Evictions
 		paths["a resignation"] += c.Membership.Resignations

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/member"
 )
 
 const never = time.Duration(math.MaxInt64)
 
 // A setup describes a group and the machines under it.
 type setup struct {
-	engine.Config
+	member.Settings
 	size      int // machines
 	voters    int // the first machines; zero for an outside store
 	witnesses int // the last of the voters
