@@ -6,7 +6,7 @@
 // of its loss:
 //
 //  1. No code of the user's runs under the mutex: no Transport, Store, logger, callback or context.
-//  2. Timers, packets and the store's results take the mutex ahead of callers, however many of those wait (mutex.go).
+//  2. Timers, Raft and the store's results take the mutex ahead of lock work, however much of that waits (mutex.go).
 //  3. Whether a hold is valid is read, and its context is cancelled, without the mutex (lease.go).
 package driver
 

@@ -82,7 +82,7 @@ func TestEveryCheckReadsBothClocksWithoutTheMutexAndEndsDerivedContexts(t *testi
 				hold := take(t, d, "x")
 				derived, cancel := context.WithTimeout(hold.Context(), time.Hour)
 				defer cancel()
-				d.mu.lock(true)
+				d.mu.lock(urgent)
 				defer d.mu.unlock()
 				require.False(t, findsLoss(hold), name)
 
@@ -153,7 +153,7 @@ func TestContextsEndWhileTheMutexIsHeld(t *testing.T) {
 			dones = append(dones, done)
 		}
 	}
-	d.mu.lock(true)
+	d.mu.lock(urgent)
 	defer d.mu.unlock()
 	for _, done := range dones {
 		select {
@@ -184,21 +184,23 @@ func TestChecksThatRaceWithReleaseAndALossAgree(t *testing.T) {
 	}
 }
 
-func TestRenewalsGoOnWhileCallersCannotGetPastTheirQueue(t *testing.T) {
+func TestRenewalsGoOnWhileLockWorkCannotGetPastItsQueue(t *testing.T) {
 	d := alone(t, func(c *Config) { c.Member.Engine.Lease = time.Second })
 	trustedUntil := func() time.Duration {
 		d.beginUrgentEvent()
 		defer d.endEvent()
 		return d.member.TrustedUntil().Mono
 	}
-	d.mu.ordinary.Lock() // as an endless queue of callers would
-	defer d.mu.ordinary.Unlock()
+	for i := range d.mu.queues {
+		d.mu.queues[i].Lock() // as an endless crowd of callers or lock packets would
+		defer d.mu.queues[i].Unlock()
+	}
 
 	// Keeping the mutex busy makes every event contend for it, so one that is not urgent would stay in the queue.
 	giveUp := time.Now().Add(time.Minute)
 	for first := trustedUntil(); trustedUntil() < first+time.Second/2; {
 		require.True(t, time.Now().Before(giveUp), "the lease is not renewed")
-		d.mu.lock(true)
+		d.mu.lock(urgent)
 		time.Sleep(5 * time.Millisecond)
 		d.mu.unlock()
 	}
@@ -228,7 +230,7 @@ func TestAStarvedMemberSaysSoAndBlamesNoVoter(t *testing.T) {
 	}
 	require.ErrorContains(t, try(), `voters ["b"] did not answer`)
 
-	d.mu.lock(true)
+	d.mu.lock(urgent)
 	d.clock.origin = d.clock.origin.Add(-time.Hour) // so the timer is an hour late
 	d.mu.unlock()
 	require.ErrorContains(t, try(), "this process was starved of processor time, or paused: it ran up to ")

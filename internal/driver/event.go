@@ -14,15 +14,15 @@ import (
 const maxBatchesPerEvent = 4
 
 // beginEvent takes the mutex for lock work, in turn with all other lock work, and returns the time of the event.
-func (d *Driver) beginEvent() member.Time { return d.begin(false) }
+func (d *Driver) beginEvent() member.Time { return d.begin(forCaller) }
 
 // beginUrgentEvent takes the mutex ahead of lock work. It is for what the lease may depend on, and only a few
 // goroutines may be in it at once.
-func (d *Driver) beginUrgentEvent() member.Time { return d.begin(true) }
+func (d *Driver) beginUrgentEvent() member.Time { return d.begin(urgent) }
 
 // begin reads the clock last, so that no wait for the mutex makes a lease look longer.
-func (d *Driver) begin(urgent bool) member.Time {
-	d.mu.lock(urgent)
+func (d *Driver) begin(p priority) member.Time {
+	d.mu.lock(p)
 	now := d.clock.now()
 	d.now = now
 	if d.lease != nil && !covers(d.lease.until.Load(), now) {
@@ -66,7 +66,7 @@ func (d *Driver) send() (sent bool) {
 		}
 		d.mu.unlock()
 		batch.Each(d.config.Transport.Send)
-		d.mu.lock(true)
+		d.mu.lock(urgent)
 		d.outbox.Done(batch)
 		d.pacer.Collect(d.now.Mono)
 		if d.pacer.NextTimer(d.now.Mono) {
@@ -81,7 +81,7 @@ func (d *Driver) send() (sent bool) {
 func (d *Driver) keepSending(batch *pacer.Batch) {
 	for batch != nil {
 		batch.Each(d.config.Transport.Send)
-		d.mu.lock(true)
+		d.mu.lock(urgent)
 		d.outbox.Done(batch)
 		batch = d.outbox.Take()
 		d.fireWatches()

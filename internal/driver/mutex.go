@@ -5,15 +5,24 @@ import (
 	"time"
 )
 
-// A priorityMutex is a mutex for which urgent goroutines wait ahead of ordinary ones.
+// A priority says in which queue a goroutine waits for a priorityMutex.
+type priority int
+
+const (
+	forCaller     priority = iota // requests, releases, and the steps of long passes
+	forLockPacket                 // apart from callers, because a renewal may be next on the packet's connection
+	urgent                        // whatever the lease may depend on
+)
+
+// A priorityMutex is a mutex for which urgent goroutines wait ahead of the others.
 //
 // A sync.Mutex serves its waiters about in order, so behind 100,000 callers a renewal would wait for 100,000 events.
-// Here the ordinary goroutines first queue for another mutex, so that at most one of them waits for the real one. An
-// ordinary goroutine that finds the real one free takes it at once, but sync.Mutex stops allowing that when a waiter
-// has waited for a millisecond.
+// Here the goroutines that are not urgent first queue for another mutex, so that at most one from each queue waits for
+// the real one. One that finds the real mutex free takes it at once, but sync.Mutex stops allowing that when a waiter has
+// waited for a millisecond.
 type priorityMutex struct {
-	mu       sync.Mutex
-	ordinary sync.Mutex // held by the ordinary goroutine that waits for mu
+	mu     sync.Mutex
+	queues [urgent]sync.Mutex // each held by the goroutine of that priority that waits for mu
 
 	// The rest is guarded by mu.
 	measuring   bool
@@ -21,13 +30,13 @@ type priorityMutex struct {
 	longestHold time.Duration
 }
 
-func (m *priorityMutex) lock(urgent bool) {
-	if urgent {
+func (m *priorityMutex) lock(p priority) {
+	if p == urgent {
 		m.mu.Lock()
 	} else if !m.mu.TryLock() {
-		m.ordinary.Lock()
+		m.queues[p].Lock()
 		m.mu.Lock()
-		m.ordinary.Unlock()
+		m.queues[p].Unlock()
 	}
 	if m.measuring {
 		m.lockedAt = time.Now()

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/godmutex/go-dmutex/internal/wire"
 	"github.com/godmutex/go-dmutex/transport"
 )
 
@@ -64,9 +65,12 @@ func (d *Driver) listen() {
 	close(d.listening)
 }
 
-// receive treats even a lock packet as urgent, because a renewal may be next on the same connection.
 func (d *Driver) receive(from string, packet []byte) {
-	statusBody := d.member.Receive(d.beginUrgentEvent(), from, packet)
+	p := urgent
+	if wire.PeekChannel(packet) == wire.Locks {
+		p = forLockPacket
+	}
+	statusBody := d.member.Receive(d.begin(p), from, packet)
 	d.endEvent()
 	if statusBody == nil {
 		return
