@@ -19,8 +19,8 @@ import (
 	"github.com/godmutex/go-dmutex/dmutex"
 )
 
-// awaitPage fetches a URL until it has the status code and the text, and returns its body.
-func awaitPage(t *testing.T, url string, code int, text string) (body string) {
+// awaitPage fetches a URL until it has the status code and the text.
+func awaitPage(t *testing.T, url string, code int, text string) {
 	t.Helper()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
@@ -29,11 +29,9 @@ func awaitPage(t *testing.T, url string, code int, text string) (body string) {
 		defer response.Body.Close()
 		content, err := io.ReadAll(response.Body)
 		require.NoError(c, err)
-		body = string(content)
 		assert.Equal(c, code, response.StatusCode)
-		assert.Contains(c, body, text)
+		assert.Contains(c, string(content), text)
 	}, patience, 20*time.Millisecond)
-	return body
 }
 
 func TestHTTPFollowsAWitnessFromItsStartToAnOutage(t *testing.T) {
