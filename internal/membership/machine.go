@@ -369,7 +369,7 @@ func (m *Machine) maybeEnter() {
 	if self < 0 {
 		return
 	}
-	if term := m.presence.term(); term == nil || view.Term == nil || view.Term.ID != term.ID {
+	if !m.presence.continuesTerm(view) {
 		m.cuts.reset()
 		m.office.reset()
 	}

@@ -14,6 +14,7 @@ type presence struct {
 	self     int           // a position in view
 	watchers []int         // positions too
 	joinedAt time.Duration // when this incarnation entered its first view
+	termAt   time.Duration // when it entered the view's term
 }
 
 func (p *presence) entered() bool { return p.view != nil }
@@ -22,7 +23,15 @@ func (p *presence) enter(now time.Duration, view *View, self int) {
 	if !p.entered() {
 		p.joinedAt = now
 	}
+	if !p.continuesTerm(view) {
+		p.termAt = now
+	}
 	p.view, p.self, p.watchers = view, self, watchersOf(view)
+}
+
+// continuesTerm reports whether a view is of the same term as the entered one.
+func (p *presence) continuesTerm(view *View) bool {
+	return p.term() != nil && view.Term != nil && view.Term.ID == p.term().ID
 }
 
 // watchersOf returns the coordinator of the term, if there is one, and then the longest serving members.

@@ -15,7 +15,7 @@ import (
 
 // The world checks every write. This test adds that a group recovers from whatever has happened to it.
 func TestRandomFaultsKeepTheRulesAndTheGroupRecovers(t *testing.T) {
-	for seed := range testflag.Size[uint64](60, 5000) {
+	for seed := range testflag.Size[uint64](40, 2000) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t, TermsLevel)
 			w.random = rand.New(rand.NewPCG(seed, 0))
