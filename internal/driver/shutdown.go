@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/godmutex/go-dmutex/internal/engine"
 )
 
 // maxNamesInError is how many locks an error of Shutdown lists.
@@ -57,19 +59,29 @@ func (d *Driver) halt() (stillHeld string) {
 	return stillHeld
 }
 
+// describeHolds names the locks that are held. Shutdown has no time left by now, so of very many it looks at only some.
 func (d *Driver) describeHolds() string {
+	if d.member.Held() == 0 {
+		return ""
+	}
 	var names []string
-	for _, r := range d.member.Holds() {
-		names = append(names, r.Names()...)
+	walk := d.member.Walk()
+	defer walk.Close()
+	for visits := 0; !walk.Done() && visits+len(names) < namesPerEvent; visits++ {
+		if r := walk.Next(); r.State() == engine.Held || r.State() == engine.Lost {
+			names = append(names, r.Names()...)
+		}
 	}
 	slices.Sort(names)
-	switch names = slices.Compact(names); {
-	case len(names) == 0:
-		return ""
-	case len(names) > maxNamesInError:
-		return fmt.Sprintf("%q and %d more locks", names[:maxNamesInError], len(names)-maxNamesInError)
+	names = slices.Compact(names)
+	listed := names[:min(len(names), maxNamesInError)]
+	switch {
+	case !walk.Done():
+		return fmt.Sprintf("%d holds, among them those of %q,", d.member.Held(), listed)
+	case len(names) > len(listed):
+		return fmt.Sprintf("%q and %d more locks", listed, len(names)-len(listed))
 	}
-	return fmt.Sprintf("%q", names)
+	return fmt.Sprintf("%q", listed)
 }
 
 // beginClosing ends what runs on behalf of a member that has stopped, after a moment for its last packets to be sent.

@@ -2,11 +2,16 @@ package driver
 
 import (
 	"context"
+	"runtime"
 
+	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/status"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
+
+// namesPerEvent is about the most requests and names that the driver itself looks at in one event.
+const namesPerEvent = 2048
 
 // Status asks every member what it holds and awaits. It returns a report even with an error, unless it asked nobody.
 func (d *Driver) Status(ctx context.Context) (*status.Report, error) {
@@ -48,13 +53,34 @@ func (h *statusHost) NotServing() error {
 
 func (h *statusHost) Unreachable(addr string) error { return (*Driver)(h).unreachable(addr) }
 
+// OwnReport reads the requests in many short events, so it shows each as it was at a slightly different instant.
 func (h *statusHost) OwnReport() *status.Report {
 	d := (*Driver)(h)
-	uses, report := d.member.Uses(d.beginEvent()), &status.Report{Coordinator: d.member.Coordinator()}
+	d.member.Check(d.beginEvent())
+	walk, counters := d.member.Walk(), d.member.Counters().Engine
+	report, more := &status.Report{Coordinator: d.member.Coordinator()}, !walk.Done()
 	d.endEvent()
-	for _, u := range uses {
-		report.Entries = append(report.Entries,
-			status.Entry{Lock: u.Name, Holding: u.Holding, Claim: status.Claim{Shared: u.Shared, Token: u.Token, Age: u.Age}})
+
+	report.Entries = make([]status.Entry, 0, counters.Held+counters.Waiting)
+	for uses := []engine.Use(nil); more; runtime.Gosched() {
+		uses, more = d.readUses(walk, uses[:0])
+		for _, u := range uses {
+			report.Entries = append(report.Entries,
+				status.Entry{Lock: u.Name, Holding: u.Holding, Claim: status.Claim{Shared: u.Shared, Token: u.Token, Age: u.Age}})
+		}
 	}
 	return report
+}
+
+// readUses is one event of OwnReport. It reports whether the walk has requests left.
+func (d *Driver) readUses(walk *engine.Walk, uses []engine.Use) (_ []engine.Use, more bool) {
+	now := d.beginEvent()
+	defer d.endEvent()
+	for visits := 0; !walk.Done() && visits+len(uses) < namesPerEvent; visits++ {
+		// A hold whose lease is over is lost, even if the engine's pass has not come to it yet.
+		if r := walk.Next(); r.State() != engine.Held || !r.Owner.(*Hold).lease.over() {
+			uses = r.AppendUses(uses, now.Mono)
+		}
+	}
+	return uses, !walk.Done()
 }

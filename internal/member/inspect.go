@@ -42,16 +42,6 @@ func (m *Member) LeaseLeft(now Time) time.Duration { return m.membership.LeaseLe
 // TrustedUntil returns when the lease ends unless it is renewed. A Host may call it from its methods.
 func (m *Member) TrustedUntil() Time { return m.membership.TrustedUntil() }
 
-// Uses returns who at this member holds and awaits what.
-func (m *Member) Uses(now Time) []engine.Use {
-	m.Check(now)
-	var uses []engine.Use
-	for walk := m.Walk(); !walk.Done(); {
-		uses = walk.Next().AppendUses(uses, now.Mono)
-	}
-	return uses
-}
-
 // Walk is engine.Engine.Walk.
 func (m *Member) Walk() *engine.Walk { return m.engine.Walk() }
 

@@ -2,8 +2,6 @@ package member
 
 import (
 	"errors"
-
-	"github.com/godmutex/go-dmutex/internal/engine"
 )
 
 // A phase is how far a member has come in closing.
@@ -26,17 +24,6 @@ func (m *Member) Drain(now Time) {
 	m.phase = max(m.phase, draining)
 	m.engine.Close(now.Mono)
 	m.finish()
-}
-
-// Holds returns the requests that are held, or lost and not released.
-func (m *Member) Holds() []*engine.Request {
-	var holds []*engine.Request
-	for walk := m.Walk(); !walk.Done(); {
-		if r := walk.Next(); r.State() == engine.Held || r.State() == engine.Lost {
-			holds = append(holds, r)
-		}
-	}
-	return holds
 }
 
 // Leave follows Drain once no hold is left. It takes the member out of the group, so that nobody waits for its lease.
