@@ -46,10 +46,10 @@ func TestADuplicateThatOnlyWaitsLearnsWhyAndTurnsDiallersAway(t *testing.T) {
 	healthy, peer := newMember(t, TCPConfig{}), newMember(t, TCPConfig{})
 	duplicate := newMember(t, TCPConfig{Advertise: healthy.Addr()})
 	duplicate.SetOwner(Owner{})
-	duplicate.awaitUnreachable(t, duplicate.Addr(), addressInUse)
+	require.Error(t, duplicate.awaitUnreachable(t, duplicate.Addr(), addressInUse))
 
 	peer.Send(duplicate.listening(), nil)
-	peer.awaitUnreachable(t, duplicate.listening(), addressInUse)
+	require.Error(t, peer.awaitUnreachable(t, duplicate.listening(), addressInUse))
 	peer.reaches(t, healthy)
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 )
 
 // nameServer starts a DNS server on loopback that gives every name the IPv4 addresses, and returns where it listens.
@@ -81,8 +82,9 @@ func TestAPeerIsReachedThoughTheFirstNameServerIsSilent(t *testing.T) {
 		return working
 	})
 	m.Send(byName(peer), []byte("hi"))
-	m.awaitUnreachable(t, byName(peer), "so far for the name servers to look up peer.test")
+	require.Error(t, m.awaitUnreachable(t, byName(peer), "so far for the name servers to look up peer.test"))
 	require.Equal(t, "hi", peer.next(t).msg)
+	require.Empty(t, m.logged(zap.WarnLevel), "the first look-up must succeed, as each begins with the silent server")
 }
 
 func TestAFailedLookUpIsTheCause(t *testing.T) {

@@ -173,10 +173,10 @@ func TestNewConnectionsFollowARenewedAuthorityInBothRoles(t *testing.T) {
 
 	stale := newMember(t, TCPConfig{TLS: old.config(t, host)})
 	m.Send(stale.Addr(), nil)
-	m.awaitUnreachable(t, stale.Addr(), "unknown authority")
+	require.Error(t, m.awaitUnreachable(t, stale.Addr(), "unknown authority"))
 
 	unsafe := renewed.config(t, host)
 	unsafe.InsecureSkipVerify = true
 	current.Store(unsafe)
-	m.awaitUnreachable(t, stale.Addr(), "would trust any peer")
+	require.Error(t, m.awaitUnreachable(t, stale.Addr(), "would trust any peer"))
 }

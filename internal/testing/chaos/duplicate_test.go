@@ -25,12 +25,12 @@ func TestASecondProcessAtAReleasedMembersAddressCostsItNoHold(t *testing.T) {
 	})
 	kept := g.Keep(1, "kept")
 
-	tcp, err := transport.ListenTCP(anyLoopbackPort, transport.TCPConfig{Advertise: g.voters[1]})
+	tcp, err := transport.ListenTCP(anyLoopbackPort, transport.TCPConfig{Advertise: g.addrs[1]})
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), g.Lease*3/2)
 	defer cancel()
 	_, err = dmutex.Join(ctx, dmutex.Config{
-		Group: g.Name, Transport: tcp, Voters: g.voters, Lease: g.Lease, Logger: zap.NewNop(),
+		Group: g.Name, Transport: tcp, Voters: g.addrs, Lease: g.Lease, Logger: zap.NewNop(),
 	})
 	require.ErrorContains(t, err, "another running process already has the address")
 	require.False(t, g.Recheck(kept).Released)
