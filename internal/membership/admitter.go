@@ -83,11 +83,14 @@ func (a *admitter) handleListing() {
 func (a *admitter) admissible() (admitted []Member) {
 	view := a.presence.view
 	a.applications = slices.DeleteFunc(a.applications, func(p application) bool {
-		return !a.isResponsibleFor(p.key) || !a.isCurrent(p) || view.Position(p.key) >= 0
+		return !a.isResponsibleFor(p.key) || !a.isCurrent(p)
 	})
 	if len(a.applications) == 0 || !a.handOverComplete() {
 		return nil
 	}
+	a.applications = slices.DeleteFunc(a.applications, func(p application) bool {
+		return a.snapshot.records[p.key] != nil && view.Position(p.key) >= 0
+	})
 	lease, known := a.snapshot.commonLease(view.Members)
 	if !known {
 		return nil

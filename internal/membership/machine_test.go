@@ -296,3 +296,29 @@ func TestAViewThatMisstatesTheLeaseIsCorrected(t *testing.T) {
 	w.run(testLease)
 	require.Equal(t, testLease, w.view().Settings.Lease)
 }
+
+func TestALateRequestDoesNotAdmitAMemberThatHasLeft(t *testing.T) {
+	w := newWorld(t, TermsLevel)
+	w.group("a", "b", "c", "d")
+	w.run(10 * latency) // just after the coordinator's listing
+	d, key := w.at("d"), w.at("d").self
+	d.leave()
+	w.await(testLease/10, func() bool { return d.dead })
+	views := len(w.views)
+	d.machine.applicant.outbox.send(w.view().Members[0], message{kind: kindReady, epoch: w.view().Epoch, key: key})
+	w.run(testLease)
+	require.Len(t, w.views, views)
+}
+
+func TestAfterTheStoreIsEmptiedNoViewIsWrittenForTheLongestLease(t *testing.T) {
+	w := newWorld(t, TermsLevel)
+	w.group("a")
+	long := w.start("b", withLease(4*testLease))
+	w.run(testLease)
+	long.storeDown, w.records = true, nil
+	views := w.views
+	w.views = nil
+	w.await(5*testLease, func() bool { return w.view() != nil })
+	require.Equal(t, 1, long.lapses)
+	require.Greater(t, w.view().Epoch, views[len(views)-1].Epoch)
+}

@@ -17,13 +17,11 @@ func (m *Machine) maybeWriteView() {
 	if !m.writer.possible() {
 		return
 	}
-	plan, ok := m.planView()
-	if !ok {
-		return
-	}
-	urgent := plan.change != nil
+	urgent := m.office.wanted != nil
 	if m.reached(m.writer.allowedAt(urgent)) {
-		m.writeView(plan)
+		if plan, ok := m.planView(); ok {
+			m.writeView(plan)
+		}
 	}
 	m.wakeAt(m.writer.allowedAt(urgent))
 }

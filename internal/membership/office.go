@@ -204,6 +204,7 @@ func (o *office) apply(change *officeChange, base, view *View) {
 		}
 	}
 	if change.ousted != "" && o.limiter.Allow(o.now.Mono, change.ousted) {
-		o.config.Logger.Info("replacing a coordinator or deputy that is silent or slow", zap.String("member", o.member(change.ousted).Addr))
+		o.config.Logger.Info("replacing a coordinator or deputy that is silent or slow",
+			zap.String("member", o.member(change.ousted).Addr))
 	}
 }

@@ -2,7 +2,6 @@ package membership
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -143,10 +142,16 @@ func (s *snapshot) setView(view *View) {
 
 // adopt takes a view that is known to have replaced the present one in the store, without a listing.
 func (s *snapshot) adopt(view *View, version int64) {
+	// A member is removed only once its record is deleted. Keeping the record would let a late request admit it again.
+	for _, position := range removedPositions(s.view, view) {
+		key := s.view.Members[position].Key
+		delete(s.records, key)
+		delete(s.deleted, key)
+	}
+	s.keys = slices.DeleteFunc(s.keys, func(key string) bool { return s.records[key] == nil })
 	s.setView(view)
 	s.viewValue, s.viewVersion = "", version
 	s.revision++
-	maps.DeleteFunc(s.deleted, func(key string, _ bool) bool { return view.Position(key) < 0 })
 }
 
 // findDeleted finds the members whose records were deleted. A missing record alone does not show that, because a

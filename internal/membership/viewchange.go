@@ -17,18 +17,24 @@ type viewChange struct {
 	rest    *View // the new view, with only the members that it appends
 }
 
-// newViewChange relies on the order in which every view has its members: those that stay, and then the newcomers.
 func newViewChange(base, view *View, version int64) viewChange {
-	rest := *view
-	c := viewChange{baseID: base.ID, version: version, rest: &rest}
+	removed, rest := removedPositions(base, view), *view
+	rest.Members = view.Members[len(base.Members)-len(removed):]
+	return viewChange{baseID: base.ID, version: version, removed: removed, rest: &rest}
+}
+
+// removedPositions returns where the members are in base that its successor lacks. It relies on the order in which
+// every view has its members: those that stay, and then the newcomers.
+func removedPositions(base, successor *View) (removed []int) {
+	rest := successor.Members
 	for position, member := range base.Members {
-		if len(rest.Members) > 0 && rest.Members[0].Key == member.Key {
-			rest.Members = rest.Members[1:]
+		if len(rest) > 0 && rest[0].Key == member.Key {
+			rest = rest[1:]
 		} else {
-			c.removed = append(c.removed, position)
+			removed = append(removed, position)
 		}
 	}
-	return c
+	return removed
 }
 
 // applyTo returns the new view, or nil if the change is not to the given one.
