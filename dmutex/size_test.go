@@ -18,6 +18,7 @@ import (
 	"github.com/godmutex/go-dmutex/dmutex/dmutextest"
 	"github.com/godmutex/go-dmutex/dmutex/statuspage"
 	"github.com/godmutex/go-dmutex/internal/backdoor"
+	"github.com/godmutex/go-dmutex/internal/member"
 )
 
 // severalEvents is more names than any one event deals with.
@@ -162,5 +163,8 @@ func benchmarkPasses(b *testing.B, names []string, holds []*dmutex.Hold) {
 		require.ErrorContains(b, holder.Shutdown(ctx), "still held")
 		require.Equal(b, dmutex.ErrLost, holds[0].Err())
 		unreported.Wait()
+		for busy := true; busy; time.Sleep(time.Millisecond) {
+			backdoor.Driver(holder).Inspect(func(m *member.Member, _ member.Time) { busy = m.Deadline() != member.Never })
+		}
 	})
 }
