@@ -74,6 +74,8 @@ func (j *judge) endUse(l *ledger, r *request) {
 		l.countWaiter(r, -1, now)
 	case r.held():
 		l.users(r).add(-1, max(now, r.answeredAt+atMost(r.MinHold)))
+	default:
+		l.lostReleasedAt = now
 	}
 }
 
@@ -149,20 +151,33 @@ func (j *judge) checkOrder(l *ledger, r *request) {
 	}
 }
 
-// checkProgress checks that no name has stood unused for two leases while a member that has joined waited for it.
+// checkProgress checks that no name has stood unused for two leases while a member that has joined waited for it. Only
+// a lost hold of its own member, of a name that it asks for, may keep a request waiting so long.
 func (j *judge) checkProgress() {
 	since := j.world.now - 2*j.world.Lease
 	for _, name := range j.names {
 		l := j.locks[name]
-		if since <= j.calmSince || l.writers.seenSince(since) || l.readers.seenSince(since) {
+		if max(j.calmSince, l.writers.endedAt, l.readers.endedAt, l.lostReleasedAt) >= since || j.mayBeTaken(l) {
 			continue
 		}
 		for _, q := range l.live {
-			if q.waiting() && q.firstInLineAt < since && q.process.member.Joined() {
+			if q.waiting() && max(q.askedAt, q.process.joinedAt) < since && !j.keptOut(q) {
 				j.failf("Liveness: %v has waited for two leases while nobody had the lock", q)
 			}
 		}
 	}
+}
+
+// mayBeTaken reports whether a name is held, or may have been taken by a request that waits for further names.
+func (j *judge) mayBeTaken(l *ledger) bool {
+	return slices.ContainsFunc(l.live, func(q *request) bool {
+		return q.held() || q.waiting() && len(q.names) > 1 && !j.keptOut(q)
+	})
+}
+
+// keptOut reports whether r's member has a lost hold, which is not released, of one of r's names.
+func (j *judge) keptOut(r *request) bool {
+	return slices.ContainsFunc(r.names, func(name string) bool { return j.locks[name].keptOut(r) })
 }
 
 // unfinished returns the requests of live processes that are not over.

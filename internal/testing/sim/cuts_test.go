@@ -48,6 +48,9 @@ func TestAMemberThatIsCutOffFromAllButTheStoreResignsAlone(t *testing.T) {
 					g.run(g.Lease)
 				}
 				g.network.isolate(loner.machine)
+				if g.usesTerms() { // the others do not need the loner, so the cut shows only when it needs the coordinator
+					loner.lock("loner's")
+				}
 				// Of so many names, some need another member under any algorithm.
 				r := other.acquire("a", engine.Options{Limited: true, Also: []string{"b", "c", "d", "e"}})
 				g.await(3, func() bool { return r.held() && len(other.member.View().Members) == 4 })
@@ -63,8 +66,13 @@ func TestAMemberThatIsCutOffFromAllButTheStoreResignsAlone(t *testing.T) {
 func TestOfTwoMembersThatCannotReachEachOtherTheLaterJoinerResigns(t *testing.T) {
 	script(t, outside(5), func(g *group) {
 		earlier, later := g.at(3), g.at(4)
+		asker := earlier
+		if g.usesTerms() { // only the coordinator has links, and it stays however late it joined
+			earlier, later = g.coordinator(), g.ordinary()
+			asker = later
+		}
 		g.network.sever(earlier.machine, later.machine)
-		earlier.acquire("a", try)
+		asker.acquire("a", try)
 		g.run(g.leases(6))
 		g.Equal([]string{later.addr}, g.resignations())
 		g.ErrorContains(later.member.Obstacle(), earlier.addr)
@@ -92,7 +100,11 @@ func TestNoHealthyHolderResignsOverACrashedOrPausedPeer(t *testing.T) {
 func TestAFirewalledJoinerStaysOutAndNamesOnlyWhomItCannotReach(t *testing.T) {
 	script(t, outside(3), func(g *group) {
 		g.judge.beCalm()
-		hold, epoch := g.hold(g.at(2), "a"), g.at(2).epoch
+		holder := g.at(2)
+		if g.usesTerms() { // a newcomer needs to reach nobody else
+			holder = g.coordinator()
+		}
+		hold, epoch := g.hold(holder, "a"), holder.epoch
 		g.busy()
 		joiner := g.join()
 		g.network.cut(hold.process.machine, joiner.machine)

@@ -14,6 +14,7 @@ var (
 		(*trial).degradeNetwork, (*trial).cutLink, (*trial).isolateOne, (*trial).partition, (*trial).useUpTokens,
 		(*trial).blockOneSender, (*trial).misdeliver, (*trial).starve, (*trial).resetSome,
 	}
+	termFaults  = []fault{(*trial).chainHandOvers, (*trial).slowCoordinator, (*trial).strandOfficer}
 	storeFaults = []fault{(*trial).slowStore, (*trial).breakCalls, (*trial).loseStore}
 
 	// A lease needs one clock that keeps running, so no trial has both of these.

@@ -28,7 +28,7 @@ func FuzzALiveGroupSurvivesSenselessPackets(f *testing.F) {
 		f.Add(uint8(seed), edits)
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, edits []byte) {
-		s := setup{size: 4, voters: 3 * int(kind>>2&1), level: min(1+int(kind>>4&1), topLevel), Settings: member.Settings{
+		s := setup{size: 4, voters: 3 * int(kind>>2&1), level: 1 + int(kind>>4&1), Settings: member.Settings{
 			Algorithm: algorithms[kind&3], Election: election.Algorithm(kind >> 3 & 1), Lease: time.Second,
 		}}
 		play(t, s, uint64(kind), func(g *group) {

@@ -13,6 +13,7 @@ type failure struct {
 func (j *judge) expectIsolation(victim *process) {
 	j.endCalm()
 	j.world.logf("%s is about to fail alone", victim.addr)
+	j.failures++
 	j.failure = &failure{victim: victim, at: j.world.now}
 }
 

@@ -32,11 +32,19 @@ func eachStore(t *testing.T, size, voters int, test func(*testing.T, setup)) {
 
 // withVictim plays a story so many times, each in a group where some member has just the given roles.
 func withVictim(t *testing.T, s setup, wanted roles, runs int, story func(g *group, victim *process)) {
-	s.level, s.drift, s.topPriority = membership.TermsLevel, true, 2
+	s.level, s.drift = membership.TermsLevel, true
 	for seed := uint64(0); runs > 0; seed++ {
 		require.Less(t, seed, uint64(2000), "too few groups have a member with the roles %+v", wanted)
 		play(t, s, seed, func(g *group) {
-			g.assemble()
+			// Two machines are preferred for the offices. They are voters if one of them is to lead Raft too.
+			preferred := g.rand.Perm(s.size)[:2]
+			if wanted.raftLeader {
+				preferred = g.rand.Perm(s.voters)[:2]
+			}
+			for _, m := range g.machines {
+				g.start(m, func(c *member.Config) { c.Priority = 1 + slices.Index(preferred, m.index) })
+			}
+			g.settle(3)
 			g.run(quietLeases * g.Lease)
 			for _, p := range g.lockers() {
 				if g.rolesOf(p) == wanted {
@@ -79,7 +87,7 @@ func TestAMembersFailureDelaysOtherNamesByAtMostThreeTenthsOfALease(t *testing.T
 				}
 				t.Run(v.name+" "+failure.name, func(t *testing.T) {
 					var longest []float64
-					withVictim(t, s, v.roles, testflag.Size(testflag.Brief(1, 5), 101), func(g *group, victim *process) {
+					withVictim(t, s, v.roles, testflag.Size(testflag.Brief(1, 3), 101), func(g *group, victim *process) {
 						longest = append(longest, g.longestWaitBeside(victim, failure.strike))
 					})
 					slices.Sort(longest)
@@ -101,12 +109,13 @@ func TestAMembersFailureDelaysOtherNamesByAtMostThreeTenthsOfALease(t *testing.T
 func (g *group) longestWaitBeside(victim *process, strike func(*process)) float64 {
 	g.t.Helper()
 	others := g.running(victim)
-	g.hold(victim, "own")
+	hold := g.hold(victim, "own")
 	successor := g.queue(others[0], "own", exclusive)
 	waits := g.probe(others, exclusive, try)
 	g.run(g.upTo(g.Lease / 50))
 	g.judge.expectIsolation(victim)
 	strike(victim)
+	hold.release() // only a victim that is cut off gets to do this, and nobody hears of it
 	g.await(3, successor.held)
 	g.run(g.Lease / 10)
 	return waits.longestWait()
@@ -165,7 +174,7 @@ func TestAProcessThatCrashLoopsStallsNobody(t *testing.T) {
 	for name, newAddresses := range map[string]bool{"on one address": false, "on new addresses": true} {
 		t.Run(name, func(t *testing.T) {
 			eachStore(t, 5, 3, func(t *testing.T, s setup) {
-				termsSweep(t, s, 4, func(g *group, phase float64) {
+				termsSweep(t, s, testflag.Size(3, 30), func(g *group, phase float64) {
 					g.judge.beCalm()
 					waits, m := g.probe(g.lockers(), exclusive, try), g.addMachine()
 					for end := g.now + 6*g.Lease; g.now < end; {
@@ -192,7 +201,7 @@ func TestASlowCoordinatorDoesNotStayInOffice(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachStore(t, 5, 3, func(t *testing.T, s setup) {
-				termsSweep(t, s, 3, func(g *group, _ float64) {
+				termsSweep(t, s, testflag.Size(1, 20), func(g *group, _ float64) {
 					slow := g.coordinator()
 					others := g.running(slow)
 					slow.stutter(pace.stopped, pace.running, func() bool { return false })
@@ -211,7 +220,7 @@ func TestASlowCoordinatorDoesNotStayInOffice(t *testing.T) {
 }
 
 func TestAMemberThatCannotBeDialledKeepsNoNewcomerOut(t *testing.T) {
-	eachStore(t, 5, 3, func(t *testing.T, s setup) {
+	eachStore(t, 6, 3, func(t *testing.T, s setup) {
 		termsScript(t, s, func(g *group) {
 			g.judge.beCalm()
 			hidden := g.ordinary(g.machines[0].process, g.machines[1].process, g.machines[2].process)

@@ -18,6 +18,7 @@ type judge struct {
 	calmSince time.Duration // never while faults may strike or linger
 	steadyAt  time.Duration // the end of the latest death or change of view
 	failure   *failure      // nil unless Isolation is being checked
+	failures  uint64        // for which it has been
 	grants    int
 	silent    bool // the run breaks the assumptions of the promises, so nothing is checked
 }
@@ -35,6 +36,7 @@ type ledger struct {
 	highest struct{ exclusive, any int64 }
 
 	writers, readers, waitingWriters tally
+	lostReleasedAt                   time.Duration              // when a lost hold last stopped keeping out its member's requests
 	askingSince                      map[*process]time.Duration // the earliest that each member's present request can have been sent
 }
 

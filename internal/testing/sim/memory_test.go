@@ -13,7 +13,7 @@ import (
 
 func TestAnIdleGroupsMemoryIsFlat(t *testing.T) {
 	length := testflag.Size(time.Duration(testflag.Brief(4, 60))*time.Minute, 24*time.Hour)
-	script(t, setup{size: 4, voters: 3, Settings: member.Settings{Lease: 15 * time.Second}}, func(g *group) {
+	script(t, setup{size: 4, voters: 3, level: costlyLevel(), Settings: member.Settings{Lease: 15 * time.Second}}, func(g *group) {
 		g.hold(g.at(0), "a").release()
 		g.run(g.leases(15)) // until the store's log and its memory of outcomes are full
 		before := liveHeap()
@@ -48,7 +48,7 @@ func TestRequestsThatTimeOutInALoopWhilePeersAreDeadTakeBoundedMemory(t *testing
 
 func TestAHundredThousandRequestsThatStartAtOnceAllProgress(t *testing.T) {
 	count := testflag.Size(testflag.Brief(1000, 25_000), 100_000)
-	script(t, outside(3), func(g *group) {
+	script(t, setup{size: 3, level: costlyLevel()}, func(g *group) {
 		p := g.besides(g.coordinator())
 		g.coordinator().crash()
 		for i := range count {

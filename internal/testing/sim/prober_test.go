@@ -49,7 +49,7 @@ func (b *prober) next(p *process, round int) {
 		}
 		b.longest = max(b.longest, r.answeredAt-r.askedAt)
 		r.release()
-		p.after(g.Lease/200, func() { b.next(p, round+1) })
+		p.after(g.Lease/100, func() { b.next(p, round+1) })
 	}
 }
 

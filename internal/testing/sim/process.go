@@ -12,6 +12,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/internal/driver/pacer"
 	"github.com/godmutex/go-dmutex/internal/member"
+	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
@@ -28,7 +29,10 @@ type process struct {
 	outbox    *pacer.Outbox
 	expecting bool      // a caller, for whom lock messages wait
 	blockage  *blockage // nil while its Send returns
-	epoch     uint64    // of the newest view that it has read
+
+	epoch                       uint64 // of the newest view that it has read
+	viewLevel                   int    // of that view
+	levelChanges, termlessViews uint64 // among the views that it has read
 
 	joinedAt  time.Duration // or never
 	connected []bool        // by machine: whether a packet has passed between it and this process
@@ -97,8 +101,7 @@ func (p *process) finish() {
 		p.joinedAt = w.now
 	}
 	if view := p.member.View(); view != nil && view.Epoch != p.epoch {
-		p.epoch = view.Epoch
-		w.judge.disturb(0)
+		p.noteView(view)
 	}
 	if p.member.Stopped() {
 		w.logf("%s has stopped", p.addr)
@@ -106,6 +109,17 @@ func (p *process) finish() {
 	} else if p.pacer.NextTimer(now) && p.pacer.TimerAt() != never {
 		p.setTimer(now)
 	}
+}
+
+func (p *process) noteView(view *membership.View) {
+	if p.viewLevel != 0 && p.viewLevel != view.Level() {
+		p.levelChanges++
+	}
+	if view.UsesTerms() && view.Term == nil {
+		p.termlessViews++
+	}
+	p.epoch, p.viewLevel = view.Epoch, view.Level()
+	p.world.judge.disturb(0)
 }
 
 // maybeExpectCaller has lock messages wait as they do for a goroutine that has been woken and has yet to run.
@@ -237,9 +251,6 @@ func (p *process) expire() {
 func (p *process) Send(to string, channel wire.Channel, packet []byte) {
 	p.outbox.Add(to, channel, packet)
 }
-
-// Lapsed implements member.Host. The judge hears of each hold through Lost.
-func (p *process) Lapsed(error) {}
 
 // Call implements member.Host.
 func (p *process) Call(c storecall.Call) { p.world.store.call(p, c) }

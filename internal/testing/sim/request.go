@@ -110,10 +110,20 @@ func (p *process) Answered(inner *engine.Request) {
 	})
 }
 
-// Lost implements member.Host.
-func (p *process) Lost(inner *engine.Request, cause error) {
-	w, r := p.world, inner.Owner.(*request)
-	w.logf("%v is lost: %v", r, cause)
-	w.judge.lost(r, cause)
-	r.state, r.lostAt = engine.Lost, w.now
+// Lapsed implements member.Host. This is the moment at which the driver tells the owners of all holds.
+func (p *process) Lapsed(cause error) {
+	for _, r := range p.world.judge.holdsOf(p) {
+		r.lose(cause)
+	}
+}
+
+// Lost implements member.Host. After a lapse the engine comes to each hold some time later.
+func (p *process) Lost(inner *engine.Request, cause error) { inner.Owner.(*request).lose(cause) }
+
+func (r *request) lose(cause error) {
+	if w := r.process.world; !r.lost() {
+		w.logf("%v is lost: %v", r, cause)
+		w.judge.lost(r, cause)
+		r.state, r.lostAt = engine.Lost, w.now
+	}
 }

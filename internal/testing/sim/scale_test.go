@@ -15,6 +15,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/member"
+	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
@@ -73,7 +74,7 @@ func (g *group) timeTo(condition func() bool) time.Duration {
 func measureCosts(t *testing.T, members int, algorithm catalog.Algorithm) costs {
 	c := costs{members: members, algorithm: algorithm}
 	s := setup{
-		size: members, founders: members, level: topLevel, latency: 250 * time.Microsecond,
+		size: members, founders: members, level: membership.TermsLevel, latency: 250 * time.Microsecond,
 		Settings: member.Settings{Algorithm: algorithm, NoCache: true},
 	}
 	play(t, s, 1, func(g *group) {
@@ -176,7 +177,11 @@ func checkGrowth(t *testing.T, c costs) {
 		assert.LessOrEqual(t, figure, limit, "%s, with %d members under %v", what, c.members, c.algorithm)
 	}
 	// Every member renews five times in a lease, and three watchers list and send beacons as often.
-	atMost(3*5+1, c.perMemberAndLease(c.idle.packets), "idle packets for each member")
+	idlePackets := 3*5 + 1.0
+	if c.algorithm == catalog.Centralized { // the coordinator and the deputy each ping and answer 30 times in a lease
+		idlePackets += 4 * 30 / n
+	}
+	atMost(idlePackets, c.perMemberAndLease(c.idle.packets), "idle packets for each member")
 	atMost(5+3*5/n+0.5, c.perMemberAndLease(c.idle.storeCalls), "store calls for each member")
 	atMost(3*5*(n+1)/n+1, c.perMemberAndLease(c.idle.records), "records read for each member")
 

@@ -15,6 +15,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 // A group is a world under a script. The judge watches it too, so a script asserts only what goes beyond Safety,
@@ -37,7 +38,7 @@ type protocol struct {
 func (p protocol) String() string { return fmt.Sprintf("%v at level %d", p.algorithm, p.level) }
 
 func protocols() (all []protocol) {
-	for level := membership.BaseLevel; level <= topLevel; level++ {
+	for level := membership.BaseLevel; level <= membership.TermsLevel; level++ {
 		for _, algorithm := range algorithms {
 			all = append(all, protocol{algorithm, level})
 		}
@@ -57,6 +58,9 @@ func eachProtocol(t *testing.T, s setup, test func(*testing.T, setup)) {
 		t.Run(p.String(), func(t *testing.T) { test(t, s) })
 	}
 }
+
+// costlyLevel is the level in the setup of a test that takes long. Such a test runs at both levels only under -long.
+func costlyLevel() int { return testflag.Size(membership.TermsLevel, 0) }
 
 // script runs a story under each protocol, in a group that has settled.
 func script(t *testing.T, s setup, story func(*group)) {
@@ -97,9 +101,6 @@ const usualLease = 5 * time.Second
 
 // play runs a story in a world where no process has started.
 func play(t testing.TB, s setup, seed uint64, story func(*group)) {
-	if s.level > topLevel {
-		t.Skipf("needs -level=%d", s.level)
-	}
 	if s.Lease == 0 {
 		s.Lease = usualLease
 	}
@@ -165,6 +166,8 @@ func (g *group) coordinator() *process {
 	}
 	return g.at(0)
 }
+
+func (g *group) usesTerms() bool { return g.lockers()[0].member.View().UsesTerms() }
 
 // deputy returns the deputy of the term, or nil.
 func (g *group) deputy() *process {

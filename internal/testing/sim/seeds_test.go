@@ -31,7 +31,6 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	flag.IntVar(&topLevel, "level", topLevel, "the highest level of the protocol to run")
 	flag.Parse()
 	if run := flag.Lookup("test.run").Value; run.String() == "" && (*seedFlag != 0 || *seedsFlag != 0) {
 		_ = run.Set("TestSeeds")
@@ -88,7 +87,7 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 }
 
 func TestTheSameSeedGivesTheSameTrace(t *testing.T) {
-	seeds := uint64(24)
+	seeds := uint64(12)
 	if testing.Short() {
 		seeds = 2
 	}

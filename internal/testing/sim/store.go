@@ -25,6 +25,7 @@ type outsideStore struct {
 
 	callFaults
 	outages map[*machine]outage
+	blind   map[*machine]bool // their listings and their writes of the view hang, while their renewals succeed
 
 	// intercept, if set, may change the fate of each call.
 	intercept func(*process, storecall.Call, *fate)
@@ -54,6 +55,8 @@ type fate struct {
 	err                error
 }
 
+func isViewWrite(c storecall.Call) bool { return c.Key == "view" }
+
 func (s *outsideStore) fateOf(p *process, c storecall.Call) fate {
 	w := s.world
 	leg := func() time.Duration {
@@ -70,7 +73,7 @@ func (s *outsideStore) fateOf(p *process, c storecall.Call) fate {
 	switch {
 	case s.outages[p.machine] == refusing:
 		f = fate{effectAt: never, answerAt: w.hop(), err: errRefused}
-	case s.outages[p.machine] == hanging:
+	case s.outages[p.machine] == hanging, s.blind[p.machine] && (c.IsList() || isViewWrite(c)):
 		f = fate{effectAt: never, answerAt: never}
 	case w.chance(s.broken):
 		f.effectAt, f.err = pick(w.rand, never, f.effectAt, f.effectAt, w.upTo(2*w.Lease)), errBroken

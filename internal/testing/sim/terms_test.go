@@ -16,21 +16,10 @@ import (
 // Each test here is one way in which terms, the deputy or a stand-in could go wrong. Most arrange for a name to be held
 // where the new coordinator cannot see it, and leave it to the judge to catch a second holder.
 
-func isViewWrite(c storecall.Call) bool { return c.Key == "view" }
-
-// blind keeps the view record from some members: their listings and their writes of it hang. Their renewals go on.
-func (g *group) blind(members ...*process) {
-	g.store.intercept = func(p *process, c storecall.Call, f *fate) {
-		if slices.Contains(members, p) && (c.IsList() || isViewWrite(c)) {
-			*f = fate{effectAt: never, answerAt: never}
-		}
-	}
-}
-
 // strand leaves some members in their present view, with their leases. They reach each other, and nobody else.
 func (g *group) strand(members ...*process) {
-	g.blind(members...)
 	for _, p := range members {
+		g.store.blind[p.machine] = true
 		for _, m := range g.machines {
 			if !slices.Contains(members, m.process) {
 				g.network.sever(p.machine, m)
@@ -214,7 +203,6 @@ func TestACoordinatorThatMissedAWholeTermIsNotBelieved(t *testing.T) {
 
 		// Only the second coordinator knows of the hold. The first has an older table, in which the name is free.
 		g.strand(second, holder)
-		g.blind(sleeper, second, holder)
 		g.awaitNewTerm(other, 0.6)
 		waiter := other.lock("a")
 		g.rescue(second, holder)
@@ -239,7 +227,6 @@ func TestADeputyThatMissedTheViewWhichDroppedItIsNotBelieved(t *testing.T) {
 
 		// The new deputy begins a term, and dies before it can stand in.
 		g.strand(old)
-		g.blind(old, dropped)
 		g.awaitNewTerm(deputy, 0.6)
 		deputy.crash()
 		g.rescue(old)
@@ -376,11 +363,13 @@ func TestNoHoldIsForgottenWhenAReleasedMemberJoinsAndLeavesInTheMiddleOfATerm(t 
 func TestNoHoldIsForgottenWhenAReleasedWitnessWritesAViewInTheMiddleOfATerm(t *testing.T) {
 	sawViewWithoutTerm := false
 	for run := range uint64(12) {
-		play(t, setup{size: 6, voters: 3, witnesses: 1, level: membership.TermsLevel}, run, func(g *group) {
+		play(t, setup{size: 5, voters: 3, witnesses: 1, level: membership.TermsLevel}, run, func(g *group) {
 			g.machines[2].level = membership.BaseLevel
 			g.assemble()
 			g.judge.beCalm()
-			victim := g.ordinary(g.machines[0].process, g.machines[1].process)
+			g.run(g.upTo(g.Lease)) // so that the victim does not renew just before the members list
+			victim := g.join()
+			g.settle(0.2)
 			holds := g.holdMany(4, "name ", g.running(victim)...)
 			g.run(g.upTo(g.Lease))
 			victim.crash()

@@ -38,16 +38,13 @@ const (
 	allUpgraded
 )
 
-// topLevel is the highest level that the simulator runs.
-var topLevel = membership.BaseLevel
-
 func (t *trial) pickLevel(m *machine) int {
 	switch {
 	case t.rollout == noneUpgraded, t.rollout == someUpgraded && t.chance(0.3),
 		t.rollout == allButWitnessesUpgraded && t.isWitness(m):
 		return membership.BaseLevel
 	default:
-		return topLevel
+		return membership.TermsLevel
 	}
 }
 
@@ -124,6 +121,9 @@ func (t *trial) injectFaults() {
 	kinds := make([]fault, 2+t.rand.IntN(5))
 	for i := range kinds {
 		kinds[i] = pick(t.rand, all...)
+	}
+	if t.Algorithm == catalog.Centralized && t.rollout != noneUpgraded {
+		kinds = append(kinds, pick(t.rand, termFaults...))
 	}
 	if t.rollout == someUpgraded {
 		kinds = append(kinds, (*trial).roll)
@@ -288,11 +288,18 @@ func (w *world) awaitRest(minHold time.Duration) {
 	}
 	w.run(atMost(minHold + time.Second))
 	checkForgotten()
-	before := w.network.sent[wire.Locks]
-	w.run(w.Lease / 10) // longer than the pause between repeats
-	checkForgotten()
-	if sent := w.network.sent[wire.Locks] - before; sent > 0 {
-		w.failf("Rest: %d lock packets are still sent", sent)
+	for newViews := 0; ; newViews++ {
+		start, before := w.now, w.network.sent[wire.Locks]
+		w.run(w.Lease / 10) // longer than the pause between repeats
+		checkForgotten()
+		sent := w.network.sent[wire.Locks] - before
+		if sent == 0 {
+			return
+		}
+		// A member with a higher Priority may take over at any time, and that hand-over sends a few packets.
+		if w.judge.steadyAt < start || newViews == 2 {
+			w.failf("Rest: %d lock packets are still sent", sent)
+		}
 	}
 }
 
@@ -310,7 +317,7 @@ func (w *world) checkLogs() {
 }
 
 func (w *world) rarePaths() map[string]uint64 {
-	paths := map[string]uint64{}
+	paths := map[string]uint64{"a failure judged for Isolation": w.judge.failures}
 	for _, p := range w.processes {
 		c := p.member.Counters()
 		paths["a grant"] += c.Engine.Acquired
@@ -326,6 +333,23 @@ func (w *world) rarePaths() map[string]uint64 {
 		paths["founding anew"] += c.Raft.FoundedAnew
 		paths["a voter replaced"] += c.Raft.VotersReplaced
 		paths["a snapshot restored"] += c.Raft.SnapshotsRestored
+
+		paths["a stand-in for a coordinator"] += c.Engine.StandInsForCoordinator
+		paths["a stand-in for another member"] += c.Engine.StandInsForMember
+		paths["a name kept for a silent member"] += c.Engine.NamesKept
+		paths["a kept name passed on"] += c.Engine.KeptPassedOn
+		paths["a grant that waited for the deputy"] += c.Engine.NotesAwaited
+		paths["a member dropped within a term"] += c.Engine.MembersDropped
+		paths["a join within a term"] += c.Membership.JoinsWithinTerm
+		paths["a deputy named"] += c.Membership.DeputiesNamed
+		paths["a deputy dropped"] += c.Membership.DeputiesDropped
+		paths["a new term for silence"] += c.Membership.TermsForSilence
+		paths["a new term for a reset"] += c.Membership.TermsForReset
+		paths["a new term for slowness"] += c.Membership.TermsForSlowness
+		paths["a new term for priority"] += c.Membership.TermsForPriority
+		paths["a new term for a leave"] += c.Membership.TermsForLeaving
+		paths["a change of level"] += p.levelChanges
+		paths["a view that lost its term to level 1"] += p.termlessViews
 	}
 	return paths
 }

@@ -68,7 +68,7 @@ func newWorld(s setup, seed uint64, trace io.Writer) *world {
 		world: w, cuts: map[route]bool{}, detours: map[route]*machine{},
 		busyUntil: map[route]time.Duration{}, refusedAt: map[route]time.Duration{},
 	}
-	w.store = outsideStore{world: w, outages: map[*machine]outage{}}
+	w.store = outsideStore{world: w, outages: map[*machine]outage{}, blind: map[*machine]bool{}}
 	w.judge = judge{world: w, locks: map[string]*ledger{}, calmSince: never}
 	for range s.size {
 		w.addMachine()
@@ -174,6 +174,7 @@ func (w *world) heal() {
 	clear(w.network.detours)
 	w.store.callFaults = callFaults{}
 	clear(w.store.outages)
+	clear(w.store.blind)
 }
 
 func (w *world) logf(format string, args ...any) {
