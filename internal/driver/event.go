@@ -43,10 +43,7 @@ func (d *Driver) finishEvent() (sent bool) {
 	if d.lease != nil && !d.lease.extend(d.member.TrustedUntil()) {
 		d.lapse()
 	}
-	d.pacer.Collect(d.now.Mono)
-	if d.pacer.NextTimer(d.now.Mono) {
-		d.setTimer()
-	}
+	d.collect()
 	if d.outbox.Ready() {
 		sent = d.send()
 	}
@@ -68,10 +65,7 @@ func (d *Driver) send() (sent bool) {
 		batch.Each(d.config.Transport.Send)
 		d.mu.lock(urgent)
 		d.outbox.Done(batch)
-		d.pacer.Collect(d.now.Mono)
-		if d.pacer.NextTimer(d.now.Mono) {
-			d.setTimer()
-		}
+		d.collect()
 		sent = true
 	}
 	return sent
@@ -83,9 +77,22 @@ func (d *Driver) keepSending(batch *pacer.Batch) {
 		batch.Each(d.config.Transport.Send)
 		d.mu.lock(urgent)
 		d.outbox.Done(batch)
+		if d.config.SendNeverBlocks {
+			d.collect() // what has waited for this sender
+		}
 		batch = d.outbox.Take()
 		d.fireWatches()
 		d.mu.unlock()
+	}
+}
+
+// collect moves lock messages to the outbox unless they should wait, and then sets the timer.
+func (d *Driver) collect() {
+	if !d.outbox.WritingLocks() {
+		d.pacer.Collect(d.now.Mono)
+	}
+	if d.pacer.NextTimer(d.now.Mono) {
+		d.setTimer()
 	}
 }
 

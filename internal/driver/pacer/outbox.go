@@ -45,10 +45,11 @@ type Outbox struct {
 	lanePerPeer bool
 	laneLimit   int // in bytes
 
-	lanes      [classes]map[string]*lane // those that have packets or a sender, by peer or under ""
-	ready      [classes][]*lane          // those that have packets and no sender, oldest first
-	readyCount int
-	spare      []*lane
+	lanes       [classes]map[string]*lane // those that have packets or a sender, by peer or under ""
+	ready       [classes][]*lane          // those that have packets and no sender, oldest first
+	readyCount  int
+	lockSenders int // lanes of lockClass that are taken
+	spare       []*lane
 }
 
 type lane struct {
@@ -128,6 +129,10 @@ func (o *Outbox) laneFor(peer string, c class) *lane {
 	return l
 }
 
+// WritingLocks reports whether a sender that cannot block is busy with the lock packets for all peers. Lock messages had
+// then better stay with the member, where they share packets, and that sender must Collect when it is done.
+func (o *Outbox) WritingLocks() bool { return !o.lanePerPeer && o.lockSenders > 0 }
+
 // Take returns the packets of the most urgent lane that has no sender, or nil. The caller is that lane's sender until
 // it calls Done.
 func (o *Outbox) Take() *Batch {
@@ -136,6 +141,9 @@ func (o *Outbox) Take() *Batch {
 			l := ready[0]
 			o.ready[c] = slices.Delete(ready, 0, 1)
 			o.readyCount--
+			if l.class == lockClass {
+				o.lockSenders++
+			}
 			l.taken, l.batch.packets, l.waiting = true, l.waiting, l.batch.packets
 			return &l.batch
 		}
@@ -146,7 +154,9 @@ func (o *Outbox) Take() *Batch {
 // Done says that a batch has been sent. If more packets have come for its lane meanwhile, Take will return them.
 func (o *Outbox) Done(b *Batch) {
 	l := b.lane
-	l.taken = false
+	if l.taken = false; l.class == lockClass {
+		o.lockSenders--
+	}
 	if b.envelopes, b.bytes = b.envelopes[:0], b.bytes[:0]; cap(b.bytes) > maxSpareBytes {
 		b.packets = packets{}
 	}

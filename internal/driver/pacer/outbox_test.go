@@ -68,3 +68,17 @@ func TestSteadyTrafficAllocatesNothing(t *testing.T) {
 		o.Done(o.Take())
 	}))
 }
+
+func TestLockMessagesWaitOnlyForASenderThatCannotBlock(t *testing.T) {
+	for _, sendMayBlock := range []bool{false, true} {
+		o := NewOutbox(sendMayBlock)
+		o.Add("a", wire.Raft, []byte("renewal"))
+		o.Take()
+		require.False(t, o.WritingLocks())
+		o.Add("a", wire.Locks, []byte("request"))
+		batch := o.Take()
+		require.Equal(t, !sendMayBlock, o.WritingLocks())
+		o.Done(batch)
+		require.False(t, o.WritingLocks())
+	}
+}

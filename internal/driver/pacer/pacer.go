@@ -3,7 +3,7 @@
 //
 // It is passive, so the simulator runs the same decisions as package driver. Either of them ends each event so:
 //
-//  1. Collect, to move lock messages to the Outbox.
+//  1. Collect, to move lock messages to the Outbox, unless Outbox.WritingLocks.
 //  2. NextTimer, and set the timer if that says so. When the timer fires, call Tick.
 //  3. Outbox.Take, send that batch, and Outbox.Done, until Take returns nil. Other events may happen while it sends.
 package pacer
