@@ -8,7 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -50,6 +49,8 @@ type Config struct {
 	Engine   Settings
 	Rand     *rand.Rand
 	Logger   *zap.Logger
+
+	FormerVoters []string // in the same form as Voters; empty unless those are being changed, which needs level 2
 }
 
 // A Host takes a Member's output. It never calls back into the member from these methods.
@@ -104,10 +105,9 @@ type answers struct{ complete, needsNewView, needsNewTerm, deputyInformed bool }
 func New(config Config, host Host, now Time) *Member {
 	m := &Member{
 		config: config, host: host, now: now,
-		identity: newIdentity(config.Group, config.Engine.Lease, config.Voters),
-		writer:   wire.NewWriter(), reader: wire.NewReader(nil),
+		identity: newIdentity(&config), rollCall: newRollCall(&config),
+		writer: wire.NewWriter(), reader: wire.NewReader(nil),
 	}
-	m.rollCall.answers = make([]rollAnswer, len(config.Voters))
 	settings := membership.Settings{Algorithm: config.Engine.Algorithm.String(), Lease: config.Engine.Lease}
 	if config.Engine.Algorithm.HasCoordinator() {
 		settings.Election = config.Engine.Election.String()
@@ -121,6 +121,7 @@ func New(config Config, host Host, now Time) *Member {
 	if len(config.Voters) > 0 {
 		m.raft = raftstore.New(raftstore.Config{
 			Self: config.Addr, Voters: config.Voters, Lease: config.Engine.Lease, Rand: config.Rand, Logger: config.Logger,
+			FormerVoters: config.FormerVoters, Level: config.Level,
 			Send: func(to string, body []byte) { m.send(to, wire.Raft, body) },
 			Done: func(result storecall.Result) { m.results = append(m.results, result) },
 		}, now.Mono)
@@ -254,7 +255,7 @@ func (m *Member) finish() {
 		m.passOn(current)
 	}
 	if !m.joined && m.phase == running {
-		m.joined = m.Serving(m.now) && (m.config.Witness || m.locks.open()) && (!m.votes() || m.raft.Voting())
+		m.joined = m.Serving(m.now) && (m.config.Witness || m.locks.open()) && (m.raft == nil || m.raft.Ready())
 	}
 	if m.phase >= steppingDown {
 		m.continueLeaving()
@@ -274,8 +275,6 @@ func (m *Member) passOn(current answers) {
 		m.membership.Tick(m.now)
 	}
 }
-
-func (m *Member) votes() bool { return m.voterIndex(m.config.Addr) >= 0 }
 
 // Joined reports whether the member has been ready to lock and, if it is a voter, to vote. It stays true.
 func (m *Member) Joined() bool { return m.joined }
@@ -306,10 +305,10 @@ func (m *Member) Obstacle() error {
 	case !m.config.Witness && !m.locks.open():
 		cause = errors.New("waiting for the members to hand over their locks")
 	default:
-		cause = errors.New("waiting to be made a voter")
+		cause = m.voteObstacle()
 	}
 	if problems := m.voterProblems(); problems != nil {
-		return fmt.Errorf("%s; %w", strings.Join(problems, "; "), cause)
+		return fmt.Errorf("%w; %w", problems, cause)
 	}
 	return cause
 }

@@ -25,7 +25,7 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 		return packet.Body
 	case packet.Channel == wire.RollCall:
 		err = m.receiveRollCall(from, packet.Body)
-	case packet.Fingerprint != m.identity.fingerprint:
+	case !m.identity.accepts(&packet):
 		err = errStranger
 	case packet.Channel == wire.Locks:
 		err = m.receiveLocks(from, packet.To, packet.Body)
@@ -54,6 +54,8 @@ func (m *Member) send(to string, channel wire.Channel, body []byte) { m.sendTo(t
 // sendTo sends a packet that only the given incarnation takes.
 func (m *Member) sendTo(to string, incarnation uint64, channel wire.Channel, body []byte) {
 	m.writer.Reset()
-	wire.Packet{Channel: channel, Fingerprint: m.identity.fingerprint, Body: body, To: incarnation}.Encode(m.writer)
+	wire.Packet{
+		Channel: channel, Body: body, To: incarnation, Fingerprint: m.identity.fingerprint, GroupHash: m.identity.groupHash,
+	}.Encode(m.writer)
 	m.host.Send(to, channel, m.writer.Record())
 }

@@ -33,7 +33,7 @@ func newRecorded() (*Member, map[wire.Channel]string) {
 }
 
 func TestTheFingerprintAndTheRollCallHaveTheirGoldenBytes(t *testing.T) {
-	const identity, laterField = "\xa1g\xce\x3b\x9a\xca\x00\xa4a, b", "\xa1l"
+	const identity, laterField = "\xa1g\xce\x3b\x9a\xca\x00\xa4a, b", "\x02\xa0\xa0\xa1l"
 	m, sent := newRecorded()
 	require.Equal(t, uint64(0xba3b220d4557890d), m.identity.fingerprint)
 

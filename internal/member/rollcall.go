@@ -2,48 +2,53 @@ package member
 
 import (
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/setting"
 	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
-
-// A member that is not serving calls the roll of the voters. Nothing depends on the answers but what it tells its user:
-// which voters are silent, and which settings differ.
-type rollCall struct {
-	answers []rollAnswer // by voter
-	nextAt  time.Duration
-	refusal error
-	round   int // counts the rounds of questions
-}
 
 // rollRepeats is the number of rounds in which a mismatch must be seen before it refuses the member. One packet proves
 // nothing: it may have reached the wrong process, or answer an earlier process at this address. The wait also gives a
 // voter that agrees the time to answer.
 const rollRepeats = 3
 
+// maxReleasedAsked is how many level 1 members of the view a roll call asks. One answer is enough.
+const maxReleasedAsked = 4
+
+// A member that is not serving calls the roll of the voters, and of level 1 processes that may be keeping it out. Safety
+// does not depend on the answers. They only let it tell its user which voters are silent, and which settings differ.
+type rollCall struct {
+	voters  address.List // of both of the member's lists
+	asked   address.List // in the latest round
+	answers map[address.Key]rollAnswer
+	nextAt  time.Duration
+	round   int
+
+	refusal error // why the member's settings were found wrong before it had joined
+}
+
 type rollAnswer struct {
-	round       int  // in which it came; zero if there is no answer
-	repeats     int  // the number of rounds in which the same process has given a mismatch
-	reachedSelf bool // the question came back to this member
 	at          time.Duration
-	from        string
-	established bool // the voter is part of a working group
+	round       int
+	repeats     int // the number of rounds in which the same process has given a mismatch
+	from        address.Address
+	established bool // the process is part of a working group
 	mismatch    error
+
+	// decisive says that the mismatch keeps the member out, whatever the others answer.
+	decisive bool
 }
 
-type rollMessage struct {
-	answer      bool
-	entry       string // of the asker's Voters, to which it sent the question
-	established bool
-	identity    identity
-}
-
-func (m *Member) rollCallInterval() time.Duration {
-	return timing.Lease(m.config.Engine.Lease).RollCall()
+func newRollCall(config *Config) rollCall {
+	voters := address.NewList(slices.Concat(config.Voters, config.FormerVoters))
+	slices.SortStableFunc(voters, address.Compare)
+	voters = slices.CompactFunc(voters, address.Address.Equal)
+	return rollCall{voters: voters, asked: voters, answers: map[address.Key]rollAnswer{}}
 }
 
 func (m *Member) rollCallDeadline() time.Duration {
@@ -53,104 +58,153 @@ func (m *Member) rollCallDeadline() time.Duration {
 	return m.rollCall.nextAt
 }
 
-func (m *Member) voterIndex(addr string) int {
-	return slices.IndexFunc(m.config.Voters, func(voter string) bool { return strings.EqualFold(voter, addr) })
-}
-
 func (m *Member) callRoll() {
-	m.rollCall.nextAt = m.now.Mono + m.rollCallInterval()
-	m.judgeRoll()
-	m.rollCall.round++
-	for _, voter := range m.config.Voters {
-		if !strings.EqualFold(voter, m.config.Addr) {
-			m.sendRoll(voter, rollMessage{entry: voter})
+	c := &m.rollCall
+	c.nextAt = m.now.Mono + timing.Lease(m.config.Engine.Lease).RollCall()
+	if c.refusal == nil && !m.joined {
+		c.refusal = m.judgeRoll()
+	}
+	c.round++
+	c.asked = slices.Clone(c.voters)
+	for _, addr := range slices.Concat(m.raft.VotersInForce(), m.raft.Released(), m.releasedMembers()) {
+		if !c.asked.Contains(addr) {
+			c.asked = append(c.asked, addr)
+		}
+	}
+	maps.DeleteFunc(c.answers, func(key address.Key, _ rollAnswer) bool { return !c.asked.Contains(address.New(string(key))) })
+	for _, addr := range c.asked {
+		if !m.isSelf(addr) {
+			m.sendRoll(addr.String(), false, addr.String())
 		}
 	}
 }
 
-// judgeRoll decides who is wrong when settings differ. A working group is right. Without one, the majority is.
-func (m *Member) judgeRoll() {
-	var refusal error
+func (m *Member) isSelf(addr address.Address) bool { return addr.Equal(address.New(m.config.Addr)) }
+
+// releasedMembers returns a few members of the view that would refuse this one if its Lease or Voters are not theirs.
+func (m *Member) releasedMembers() (released address.List) {
+	if view := m.membership.View(); view != nil && m.config.Level >= 2 {
+		for _, member := range view.Members {
+			if member.Level() < 2 && len(released) < maxReleasedAsked {
+				released = append(released, address.New(member.Addr))
+			}
+		}
+	}
+	return released
+}
+
+// judgeRoll decides who is wrong when settings differ, and returns an error if it is this member. A working group is
+// right. Without one, the majority is.
+func (m *Member) judgeRoll() (verdict error) {
 	differing, outvoted, backed := 0, false, false
-	for _, a := range m.rollCall.answers {
-		switch {
+	for _, addr := range m.rollCall.asked {
+		switch a, given := m.recentAnswer(addr); {
+		case !given:
 		case a.mismatch == nil:
 			backed = backed || a.established
-		case !m.isRecent(a) || a.repeats < rollRepeats:
-		case a.reachedSelf:
-			m.rollCall.refusal = a.mismatch
-		default:
+		case a.repeats < rollRepeats:
+		case a.decisive:
+			return a.mismatch
+		case m.rollCall.voters.Contains(addr):
 			differing++
-			refusal, outvoted = a.mismatch, outvoted || a.established || 2*differing >= len(m.config.Voters)
+			verdict, outvoted = a.mismatch, outvoted || a.established || 2*differing >= len(m.rollCall.voters)
 		}
 	}
-	if outvoted && !backed {
-		m.rollCall.refusal = refusal
+	if !outvoted || backed {
+		return nil
 	}
+	return verdict
 }
 
-func (m *Member) sendRoll(to string, msg rollMessage) {
+// ownIdentity returns the member's identity with the voters that it knows to be in force.
+func (m *Member) ownIdentity() *identity {
+	id := m.identity
+	if m.raft != nil && id.level >= 2 {
+		id.inForce = listText(m.raft.VotersInForce().Strings())
+	}
+	return &id
+}
+
+// sendRoll sends a question or an answer. The entry is the address to which the question was sent.
+func (m *Member) sendRoll(to string, isAnswer bool, entry string) {
 	w := wire.NewWriter()
-	w.Bool(msg.answer)
-	w.String(msg.entry)
+	w.Bool(isAnswer)
+	w.String(entry)
 	w.Bool(m.joined || m.raft != nil && m.raft.Voting())
-	m.identity.encode(w)
+	m.ownIdentity().encode(w)
 	m.send(to, wire.RollCall, w.Record())
 }
 
 func (m *Member) receiveRollCall(from string, body []byte) error {
 	r := m.reader
 	r.Reset(body)
-	msg := rollMessage{answer: r.Bool(), entry: r.String(), established: r.Bool(), identity: decodeIdentity(r)}
+	isAnswer, entry, established, other := r.Bool(), address.New(r.String()), r.Bool(), decodeIdentity(r)
 	if r.Err() != nil {
 		return r.Err()
 	}
-	mismatch := m.identity.mismatch(from, msg.identity)
-	voter := m.voterIndex(msg.entry)
+	answer := rollAnswer{from: address.New(from), established: established}
 	switch {
-	case !msg.answer && strings.EqualFold(from, m.config.Addr) && voter >= 0:
-		m.noteRollAnswer(voter, rollAnswer{from: from, reachedSelf: true, mismatch: setting.Errorf(
+	case isAnswer:
+		answer.mismatch = m.ownIdentity().mismatch(from, &other, established)
+		answer.decisive = established && m.config.Level >= 2 && other.level < 2 && other.group == m.config.Group
+		m.noteRollAnswer(entry, answer)
+	case m.isSelf(answer.from) && m.rollCall.voters.Contains(entry):
+		answer.decisive, answer.mismatch = true, setting.Errorf(
 			"dmutex: the entry %q of %s reaches this member, whose address is %q: list each voter exactly %s",
-			msg.entry, setting.Voters, m.config.Addr,
-			setting.Wording{Library: "as its Transport.Addr gives it", Command: "as in its --advertise or --listen"})})
-	case !msg.answer:
-		m.sendRoll(from, rollMessage{answer: true, entry: msg.entry})
-		return mismatch
-	case voter >= 0:
-		m.noteRollAnswer(voter, rollAnswer{from: from, established: msg.established, mismatch: mismatch})
+			entry, setting.Voters, m.config.Addr,
+			setting.Wording{Library: "as its Transport.Addr gives it", Command: "as in its --advertise or --listen"})
+		m.noteRollAnswer(entry, answer)
+	default:
+		m.sendRoll(from, true, entry.String())
+		return m.ownIdentity().mismatch(from, &other, false)
 	}
 	return nil
 }
 
-func (m *Member) noteRollAnswer(voter int, a rollAnswer) {
-	last := m.rollCall.answers[voter]
+func (m *Member) noteRollAnswer(entry address.Address, a rollAnswer) {
+	if !m.rollCall.asked.Contains(entry) {
+		return
+	}
 	a.at, a.round, a.repeats = m.now.Mono, m.rollCall.round, 1
-	if last.mismatch != nil && last.from == a.from && m.isRecent(last) {
+	if last, given := m.recentAnswer(entry); given && last.mismatch != nil && last.from.Equal(a.from) {
 		a.repeats = last.repeats + min(a.round-last.round, 1)
 	}
-	m.rollCall.answers[voter] = a
+	m.rollCall.answers[entry.Key()] = a
 }
 
-func (m *Member) isRecent(a rollAnswer) bool {
-	return a.round > 0 && m.now.Mono-a.at <= timing.Lease(m.config.Engine.Lease).RollCallValidity()
+func (m *Member) recentAnswer(addr address.Address) (rollAnswer, bool) {
+	a, given := m.rollCall.answers[addr.Key()]
+	return a, given && m.now.Mono-a.at <= timing.Lease(m.config.Engine.Lease).RollCallValidity()
 }
 
-// voterProblems describes the voters that do not answer as they should.
-func (m *Member) voterProblems() (problems []string) {
+// voterProblems describes the voters that do not answer as they should, or is nil. It matches ErrMismatch only if this
+// member is the one with the wrong settings.
+func (m *Member) voterProblems() error {
+	if m.raft == nil {
+		return nil
+	}
+	if verdict := m.judgeRoll(); verdict != nil {
+		return verdict
+	}
+	voters := m.raft.VotersInForce()
+	if len(voters) == 0 || len(m.config.FormerVoters) > 0 {
+		voters = m.rollCall.voters
+	}
+	var problems []error
 	var silent []string
-	for i, a := range m.rollCall.answers {
-		switch voter := m.config.Voters[i]; {
-		case strings.EqualFold(voter, m.config.Addr):
-		case !m.isRecent(a):
-			silent = append(silent, voter)
+	for _, voter := range voters {
+		switch a, given := m.recentAnswer(voter); {
+		case m.isSelf(voter):
+		case !given:
+			silent = append(silent, voter.String())
 		case a.mismatch != nil:
-			problems = append(problems, a.mismatch.Error())
-		case !strings.EqualFold(a.from, voter):
-			problems = append(problems, fmt.Sprintf("the voter listed as %q calls itself %q", voter, a.from))
+			problems = append(problems, setting.Errorf("%v", a.mismatch))
+		case !a.from.Equal(voter):
+			problems = append(problems, fmt.Errorf("the voter listed as %q calls itself %q", voter, a.from))
 		}
 	}
 	if silent != nil {
-		problems = append(problems, fmt.Sprintf("voters %q did not answer", silent))
+		problems = append(problems, fmt.Errorf("voters %q did not answer", silent))
 	}
-	return problems
+	return setting.Join(problems...)
 }

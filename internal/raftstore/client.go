@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/timing"
 )
 
 const maxCalls = 4096
@@ -22,10 +24,18 @@ var (
 // A client sends a call to the voter that served the last one. If that fails, it asks them all until one serves.
 type client struct {
 	*host
-	calls    []*call       // oldest first; all are meant for group
-	due      time.Duration // the earliest resend or timeout
-	leader   int           // a slot, or noSlot
-	departed slotSet
+	calls []*call       // oldest first; all are meant for group
+	due   time.Duration // the earliest resend or timeout
+	pace  timing.Lease  // the lesser of the member's Lease and the store's cap
+
+	leader   address.List // the voter that served last; empty if all are to be asked
+	list     address.List // the voters that group has in force
+	change   Change       // as the leader last reported it
+	rumoured address.List // another list that a voter says is in force
+	released address.List // level 1 processes that keep this one out
+
+	departed slotSet // according to level 1 voters
+	deserted bool    // according to level 2 voters
 
 	group     uint64        // zero until one has served
 	index     uint64        // the highest that group has reported
@@ -40,10 +50,22 @@ type call struct {
 	expiresAt, retryAt time.Duration
 	pause              time.Duration
 
-	heard     slotSet // voters that have declined it
+	heard     address.List // voters that have declined it
 	rejection verdict
-	silent    slotSet // according to the rejection
+	blamed    address.List // according to the rejection
 }
+
+// knownVoters returns every address at which a leader may be. A member that has not been restarted since the voters were
+// changed may know none of the present ones from its own settings.
+func (c *client) knownVoters() address.List {
+	if len(c.list) == 0 {
+		return c.own.all()
+	}
+	return union(c.own.voters, c.own.former, c.list, c.change.To, c.rumoured)
+}
+
+// isDeserted reports whether so many voters have said goodbye that the store cannot answer.
+func (c *client) isDeserted() bool { return c.deserted || 2*c.departed.count() >= len(c.own.voters) }
 
 func (c *client) start(in storecall.Call) {
 	k := &call{id: in.ID, expiresAt: c.now + min(in.Timeout, never/2)}
@@ -72,30 +94,30 @@ func (c *client) start(in storecall.Call) {
 
 // launch sends k as if for the first time.
 func (c *client) launch(k *call) {
-	if !k.anchored && c.group != 0 && c.now-c.indexedAt <= c.lease.RaftAnchorValidity() {
+	if !k.anchored && c.group != 0 && c.now-c.indexedAt <= c.pace.RaftAnchorValidity() {
 		k.anchor, k.anchored = c.index, true
 	}
-	k.pause, k.heard, k.rejection = 0, 0, 0
+	k.pause, k.heard, k.rejection = 0, nil, 0
 	c.ask(k)
 }
 
 func (c *client) ask(k *call) {
-	m := message{kind: kindRequest, request: k.request}
+	m := message{kind: kindRequest, request: k.request, caller: callerInfo{settings: c.own.hash(), list: hashList(c.list)}}
 	m.request.group = c.group
 	if k.isSwap() && !k.anchored {
 		m.request.op = opProbe
 	}
-	if k.askedAll = c.leader == noSlot; k.askedAll {
-		c.multicast(c.everyone(), &m)
+	if k.askedAll = len(c.leader) == 0; k.askedAll {
+		c.multicast(c.knownVoters(), &m)
 	} else {
-		c.send(c.Voters[c.leader], &m)
+		c.multicast(c.leader, &m)
 	}
-	k.pause = c.nextPause(k.pause)
+	k.pause = nextPause(c.pace, k.pause)
 	k.retryAt = c.now + k.pause
 }
 
 func (c *client) askAll(k *call) {
-	c.leader = noSlot
+	c.leader = nil
 	c.ask(k)
 }
 
@@ -128,7 +150,7 @@ func (c *client) awaits(token uint64) bool {
 	return slices.ContainsFunc(c.calls, func(k *call) bool { return k.token == token })
 }
 
-func (c *client) handleReply(slot int, p *reply) error {
+func (c *client) handleReply(from address.Address, level int, p *reply) error {
 	at := slices.IndexFunc(c.calls, func(k *call) bool { return k.token == p.token })
 	// A reply counts only if its request was sent while the client was in its present group. Another group that served
 	// such a request did so later, and is therefore the newer.
@@ -138,20 +160,22 @@ func (c *client) handleReply(slot int, p *reply) error {
 	defer c.reschedule()
 	k := c.calls[at]
 	if !p.verdict.served() {
-		c.handleRejection(slot, k, p)
+		c.handleRejection(from, level, k, p)
 		return nil
 	}
-	c.departed, c.indexedAt = p.departed, c.now
-	if slot != c.slot || c.leads() {
-		c.leader = slot
+	// Another group must have a list that this member knows. Otherwise it only happens to have the same name.
+	if p.group != c.group && !c.own.accepts(p.list) && (len(c.list) == 0 || !sameList(c.list, p.list)) {
+		k.rejection, k.blamed = verdictOtherVoters, p.list
+		return nil
 	}
+	c.noteService(from, level, p)
 	if p.group != c.group {
 		c.changeGroup(p)
 		return nil
 	}
 	c.index = max(c.index, p.index)
 
-	result := storecall.Result{ID: k.id, Version: p.version}
+	result := storecall.Result{ID: k.id, Version: p.version, LeaseCap: p.leaseCap}
 	switch p.verdict {
 	case verdictProbed:
 		if !k.anchored {
@@ -177,6 +201,28 @@ func (c *client) handleReply(slot int, p *reply) error {
 	return nil
 }
 
+// noteService takes what a served reply says about the store.
+func (c *client) noteService(from address.Address, level int, p *reply) {
+	c.indexedAt, c.pace = c.now, min(c.lease, timing.Lease(p.leaseCap))
+	c.departed, c.deserted, c.released = 0, p.deserted, nil
+	if level < 2 {
+		c.departed = p.departed
+	}
+	fromLeader := !from.Equal(c.self) || c.leads()
+	if fromLeader && (len(c.leader) == 0 || !c.leader[0].Equal(from)) {
+		c.leader = address.List{from}
+	}
+	if p.group == c.group && p.index < c.index {
+		return
+	}
+	if len(p.list) > 0 {
+		c.list = p.list
+	}
+	if fromLeader {
+		c.change, c.rumoured = p.change, nil
+	}
+}
+
 func (c *client) changeGroup(p *reply) {
 	if c.group != 0 {
 		for _, k := range c.calls {
@@ -190,35 +236,49 @@ func (c *client) changeGroup(p *reply) {
 	}
 }
 
-func (c *client) handleRejection(slot int, k *call, p *reply) {
-	c.departed = c.departed&^only(slot) | p.departed
+func (c *client) handleRejection(from address.Address, level int, k *call, p *reply) {
+	c.departed &^= slotsOf(c.own.voters, from.Equal)
+	c.noteDepartures(level, p.departed, p.deserted)
+	if len(p.list) > 0 && !c.own.accepts(p.list) {
+		c.rumoured = p.list
+	}
+	if p.verdict == verdictReleased {
+		c.released = p.blamed
+	}
 	// One voter's "ask the leader" does not displace another's reason. Anything else is more recent.
 	if p.verdict != verdictFollower || k.rejection < verdictBusy {
-		k.rejection, k.silent = p.verdict, p.silent
+		k.rejection, k.blamed = p.verdict, p.blamed
 	}
-	k.heard |= only(slot)
+	if !k.heard.Contains(from) && len(k.heard) < maxPeers {
+		k.heard = append(k.heard, from)
+	}
 	if !k.askedAll && p.verdict != verdictBusy {
 		k.pause = 0
 		c.askAll(k)
 	}
 }
 
-func (c *client) handleGoodbye(slot int, departed slotSet) {
+func (c *client) noteDepartures(level int, departed slotSet, deserted bool) {
+	if level < 2 {
+		c.departed |= departed
+	}
+	c.deserted = c.deserted || deserted
+}
+
+func (c *client) handleGoodbye(from address.Address, level int, g *goodbye) {
 	if c.group == 0 {
 		return // no voter has served this process, so the goodbye may be meant for an earlier one at its address
 	}
-	c.departed |= departed
-	if departed.has(slot) {
-		c.suspect(slot)
-	}
+	c.noteDepartures(level, g.departed, g.deserted)
+	c.suspect(from)
 }
 
-// suspect is told that the voter in slot has probably stopped. Calls that went to it are sent to every voter.
-func (c *client) suspect(slot int) {
-	if slot != c.leader {
+// suspect is told that the voter at addr has probably stopped. Calls that went to it are sent to every voter.
+func (c *client) suspect(addr address.Address) {
+	if !c.leader.Contains(addr) {
 		return
 	}
-	c.leader = noSlot
+	c.leader = nil
 	for _, k := range c.calls {
 		c.launch(k)
 	}
@@ -226,22 +286,31 @@ func (c *client) suspect(slot int) {
 }
 
 func (c *client) timeoutError(k *call) error {
-	why, silent := "has no leader that reaches a majority of its voters", c.everyone()&^k.heard
+	asked := c.list
+	if len(asked) == 0 {
+		asked = c.own.all()
+	}
+	why := "has no leader that reaches a majority of its voters"
+	silent := filter(asked, func(addr address.Address) bool { return !k.heard.Contains(addr) })
 	switch k.rejection {
 	case verdictOpening:
 		return errors.New("the embedded store is new, and is waiting out its first lease")
 	case verdictBusy:
 		return errors.New("the embedded store's leader has too many calls in progress")
+	case verdictReleased:
+		return fmt.Errorf("the embedded store takes no other lease or voters while an older release runs at %s", describe(k.blamed))
+	case verdictOtherVoters:
+		return fmt.Errorf("the embedded store that answers has other voters: %s", describe(k.blamed))
 	case verdictUnfounded:
-		why, silent = "is waiting to be founded, which takes every voter", k.silent
+		why, silent = "is waiting to be founded, which takes every voter", k.blamed
 	case verdictNoLeader:
 		why = "has no leader, which takes a majority of its voters"
-		if k.silent != 0 {
-			silent = k.silent
+		if k.blamed != nil {
+			silent = k.blamed
 		}
 	}
-	if silent == 0 {
+	if silent == nil {
 		return errors.New("the embedded store " + why)
 	}
-	return fmt.Errorf("the embedded store %s: no answer from %s", why, c.addresses(silent))
+	return fmt.Errorf("the embedded store %s: no answer from %s", why, describe(silent))
 }

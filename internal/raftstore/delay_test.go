@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/godmutex/go-dmutex/internal/storecall"
 )
@@ -142,4 +143,18 @@ func TestResetConnectionToALiveLeaderDeposesNobody(t *testing.T) {
 	}
 	require.True(t, w.members[0].Leading())
 	require.Equal(t, term, w.members[0].voter.replica.term)
+}
+
+func TestListShowsAWriteThatOnlyAFollowerKnowsToBeCommitted(t *testing.T) {
+	for _, leaderLevel := range []int{1, 2} {
+		w := newWorld(t, 1, 3, 0)
+		w.members[0].level = leaderLevel
+		w.startAll()
+		w.run(lease + lease/10)
+		w.mustList(1)
+		healAt := w.now + lease/10
+		w.drop(func(_ *packet, m *message) bool { return m.raft.GetType() == pb.MsgAppResp && w.now < healAt })
+		w.mustSwap(1, "key", 0, []byte("value"))
+		require.Len(t, w.mustList(2), 1, "under a leader of level %d", leaderLevel)
+	}
 }

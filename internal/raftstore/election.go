@@ -7,6 +7,8 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/address"
 )
 
 // hastyCampaigns is how many campaigns in a row follow each other quickly.
@@ -21,7 +23,7 @@ type electing struct {
 	yieldUntil time.Duration // see yields
 	campaigns  int           // since this voter last had a leader
 
-	leaderSince time.Duration // when this voter last became the leader
+	leaderSince time.Duration // when this voter last became the leader, or its roster changed
 	heardFrom   uint64        // the sender of the last message from a leader
 	heardTerm   uint64        // the term of that message
 	heardAt     time.Duration // when that message came
@@ -31,20 +33,20 @@ type electing struct {
 }
 
 func (v *voter) observeDelay(delay time.Duration) {
-	v.delay.observe(v.now, v.lease.RaftDelayMemory(), delay)
+	v.delay.observe(v.now, v.pace.RaftDelayMemory(), delay)
 }
 
 // followerPatience is how long a follower lets its leader be silent. The leader's timer and the follower's reader may
 // both be late, so it allows for the measured delay more than twice.
 func (v *voter) followerPatience() time.Duration {
-	return min(max(v.lease.RaftElection(), 3*v.delay.peak()), v.lease.RaftLongestElection())
+	return min(max(v.pace.RaftElection(), 3*v.delay.peak()), v.pace.RaftLongestElection())
 }
 
 // leaderPatience is how long a leader goes on without answers from a majority. It is long even on an idle machine,
 // because load comes without warning, and an election under load takes longer than a lease lasts. Followers that do
 // not hear the leader replace it without waiting for this.
 func (v *voter) leaderPatience() time.Duration {
-	return v.lease.RaftLongestElection() + v.followerPatience() - v.lease.RaftElection()
+	return v.pace.RaftLongestElection() + v.followerPatience() - v.pace.RaftElection()
 }
 
 func (v *voter) tickRaft() {
@@ -61,9 +63,13 @@ func (v *voter) tickRaft() {
 }
 
 func (v *voter) tickLeader() {
-	v.raftAt = v.now + v.lease.RaftHeartbeat()
+	if s := v.replica.state; len(s.roster) == 1 && !s.joint() {
+		v.raftAt = never
+		return
+	}
+	v.raftAt = v.now + v.pace.RaftHeartbeat()
 	since := v.now - v.leaderPatience()
-	answers := func(id uint64) bool { return id == v.id || v.respondedSince(id, since) }
+	answers := func(e rosterEntry) bool { return e.id == v.id || v.respondedSince(e, since) }
 	if v.leaderSince <= since && !v.replica.state.hasQuorum(answers) {
 		v.drive(stepDown)
 		return
@@ -71,11 +77,9 @@ func (v *voter) tickLeader() {
 	if v.drive(sendHeartbeats) {
 		v.cancelTransfer()
 	}
-}
-
-func (v *voter) respondedSince(id uint64, since time.Duration) bool {
-	p := &v.peers[slotOfID(id)]
-	return p.responder == id && p.respondedAt > since
+	if v.hasLeavers() {
+		v.review() // a voter that was counted on to stay may have been silent for too long by now
+	}
 }
 
 // forgetLeader lets this voter grant votes, and has it campaign soon.
@@ -85,10 +89,10 @@ func (v *voter) forgetLeader() {
 	}
 }
 
-// suspect is told that the voter in slot has probably stopped. A wrong suspicion is harmless: the other followers
+// suspect is told that the voter at addr has probably stopped. A wrong suspicion is harmless: the other followers
 // still have their leader, and ignore this one's campaign.
-func (v *voter) suspect(slot int) {
-	if v.hasLeader() && !v.leading() && slotOfID(v.replica.leader) == slot {
+func (v *voter) suspect(addr address.Address) {
+	if v.hasLeader() && !v.leading() && v.leaderPeer().addr.Equal(addr) {
 		v.forgetLeader()
 	}
 }
@@ -104,7 +108,7 @@ func (v *voter) campaign() {
 // deferCampaign sets the time of the next campaign. The first few come quickly, because a lost vote is the likely
 // trouble and leases are running out. None comes before the votes of the last one could have arrived.
 func (v *voter) deferCampaign() {
-	pause := v.lease.RaftElection()/2 + v.jitter()
+	pause := v.pace.RaftElection()/2 + v.jitter()
 	if v.campaigns <= hastyCampaigns {
 		pause /= 2
 	}
@@ -115,32 +119,35 @@ func (v *voter) deferCampaign() {
 }
 
 func (v *voter) jitter() time.Duration {
-	return time.Duration(v.Rand.Int64N(int64(v.lease.RaftElection())))
+	return time.Duration(v.Rand.Int64N(int64(v.pace.RaftElection())))
 }
 
 // noteRaftMessage updates the timers after Raft has handled m.
-func (v *voter) noteRaftMessage(slot int, m *pb.Message) {
+func (v *voter) noteRaftMessage(from *peer, m *pb.Message) {
 	r := v.replica
 	switch m.GetType() {
 	case pb.MsgApp, pb.MsgHeartbeat, pb.MsgSnap:
 		if r.leader == m.GetFrom() && r.term == m.GetTerm() {
 			if v.heardTerm == r.term {
-				v.observeDelay(v.now - v.heardAt - v.lease.RaftHeartbeat())
+				v.observeDelay(v.now - v.heardAt - v.pace.RaftHeartbeat())
 			}
 			v.heardFrom, v.heardTerm, v.heardAt = r.leader, r.term, v.now
 			v.raftAt = v.now + v.followerPatience()
+			if _, votes := r.state.find(r.leader); r.output.reconfigured && !r.output.restored && !votes {
+				v.forgetLeader() // it has removed itself, and has stepped down
+			}
 		}
 	case pb.MsgAppResp, pb.MsgHeartbeatResp, pb.MsgVoteResp, pb.MsgPreVoteResp:
-		v.peers[slot].responder, v.peers[slot].respondedAt = m.GetFrom(), v.now
+		from.responder, from.respondedAt = m.GetFrom(), v.now
 	case pb.MsgPreVote:
-		if slot < v.slot && m.GetFrom() != v.heardFrom && slices.ContainsFunc(r.output.messages, grantsPreVote) {
-			v.yieldUntil = v.now + max(v.lease.RaftElection()/4, v.roundTrip)
+		if address.Compare(from.addr, v.self) < 0 && m.GetFrom() != v.heardFrom && slices.ContainsFunc(r.output.messages, grantsPreVote) {
+			v.yieldUntil = v.now + max(v.pace.RaftElection()/4, v.roundTrip)
 		}
 	}
 }
 
 // yields reports whether to drop m in order to break a tie. Two voters that campaign at once grant each other's
-// pre-votes and then split the vote. So a voter that has just granted a pre-vote to a lower slot ignores those that it
+// pre-votes and then split the vote. So a voter that has just granted a pre-vote to a lower address ignores those that it
 // is granted. It does so only in its first campaigns, and never for the leader that it has just lost, because the
 // other voter may be unable to hear its votes.
 func (v *voter) yields(m *pb.Message) bool {
@@ -158,11 +165,9 @@ func (v *voter) leaderChanged() {
 		return
 	case !v.leading():
 		v.raftAt = v.now + v.followerPatience()
-	case len(v.Voters) == 1:
-		v.raftAt = never
 	default:
-		v.raftAt, v.leaderSince = v.now+v.lease.RaftHeartbeat(), v.now
+		v.raftAt, v.leaderSince = v.now+v.pace.RaftHeartbeat(), v.now
 	}
-	v.Logger.Debug("the embedded store has a leader",
-		zap.String("leader", v.Voters[slotOfID(v.replica.leader)]), zap.Uint64("term", v.replica.term))
+	leader, _ := v.addressOf(v.replica.leader)
+	v.Logger.Debug("the embedded store has a leader", zap.Stringer("leader", leader), zap.Uint64("term", v.replica.term))
 }

@@ -1,210 +1,183 @@
 package raftstore
 
 import (
-	"time"
+	"slices"
 
-	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/address"
 )
 
-// Safety rests on three rules. Only a blank voter offers its ID. An ID goes to the first group that addresses it, and
-// ends with that replica. A group opens only when a leader's own replica is a Lease old.
+// This file decides when a replica ends and when a group begins. A new group is empty, so it must not serve while a lease
+// from an older one is still trusted. That holds because:
 //
-// A new group can commit only once a majority has joined it under the IDs that the founder collected. Each of those was
-// blank from before the founding until after it, so at that instant no older group had a majority; and none regains
-// one, since admitting a voter takes a commit. Every replica is younger than that instant. No step depends on a message
-// being recent: the judgements in this file decide only how soon a group works, and that none is given up needlessly.
+//  1. Only a blank voter offers its ID. An ID goes to the first group that addresses it, and ends with that replica.
+//  2. The founder collects an ID from every voter of every list that any of those voters has. It holds no election, so
+//     the group commits nothing, until each of them has joined under that ID.
+//  3. So each was blank from before the instant of founding until after it. At that instant no voter in those lists had
+//     a replica of an older group, however far that group had shrunk.
+//  4. An older group has no quorum outside those lists: it moves to a new list only when its voters have both.
+//  5. It never regains one. The IDs that were blank are spent, and admitting another takes a commit. So it serves no
+//     request that was sent after that instant, and a member counts its lease from when it sent the request.
+//  6. The new group opens when its leader's replica is as old as the longest Lease of the founding voters, and every
+//     replica began after that instant. The older group capped every lease at the longest Lease of its own voters.
+//
+// No step depends on a message being recent. The judgements below decide only how soon a group works, and that none is
+// given up needlessly. A level 1 founder is content with a majority in step 2, and mayShrink makes up for that.
 
-// polling is how a voter learns the status of the others. It polls while it has no leader.
-type polling struct {
-	pollNonce uint64 // drawn again whenever the ID, the leader or the roster changes; it voids earlier answers
-	pollAt    time.Duration
-	pollPause time.Duration
+// founding is a voter's part in beginning a group.
+type founding struct {
 	knewGroup bool // it has been in a group, or heard of one
+
+	// joiners holds the founder's latest response from each voter that has joined. It is nil at other voters, and once
+	// all have joined.
+	joiners map[uint64]*pb.Message
 }
 
-type answer struct {
-	status                        // zero if there is none
-	askedAt         time.Duration // when the poll was sent
-	leaderlessSince time.Duration // it has answered without a gap, and without a leader, from then on
-}
-
-func (v *voter) status() status {
-	if v.replica == nil {
-		return status{id: v.id}
-	}
-	return status{id: v.id, group: v.replica.group, hasRoster: len(v.replica.state.roster) > 0, hasLeader: v.hasLeader()}
-}
-
+// becomeBlank ends the replica, if there is one, and draws the ID for the next.
 func (v *voter) becomeBlank() {
-	v.id, v.replica = newID(v.Rand, v.slot), nil
-	v.raftAt, v.openAt, v.campaigns, v.heardTerm = never, never, 0, 0
+	slot := v.own.voters.Index(v.self)
+	if slot < 0 {
+		slot = v.own.former.Index(v.self)
+	}
+	v.id, v.replica, v.joiners = newID(v.Rand, slot), nil, nil
+	v.raftAt, v.campaigns, v.heardTerm, v.pace = never, 0, 0, v.lease
 	v.dismissCallers()
 	v.restartPolling()
 }
 
-// join spends the voter's ID on group. Only the founder knows the roster.
-func (v *voter) join(group uint64, founders roster) {
-	r, err := newReplica(v.id, group, len(v.Voters), founders)
+// join spends the voter's ID on group. Only the founder has a configuration. The others get it in a snapshot.
+func (v *voter) join(group uint64, initial configuration) {
+	r, err := newReplica(v.id, group, &v.own, initial)
 	if err != nil {
 		v.Logger.Error("the embedded store could not start a replica", zap.Error(err))
 		v.becomeBlank()
 		return
 	}
-	v.replica, v.openAt, v.knewGroup = r, v.now+v.lease.FoundingWait(), true
+	v.replica, v.joinedAt, v.knewGroup = r, v.now, true
+	v.adoptConfiguration()
 	v.deferCampaign()
 	v.restartPolling()
 }
 
-func (v *voter) restartPolling() {
-	v.pollNonce, v.pollAt, v.pollPause = v.Rand.Uint64(), never, 0
-	v.proposedOpen, v.proposedSettle = false, false
-	for slot := range v.peers {
-		v.peers[slot].answer = answer{}
-	}
-	if !v.hasLeader() || v.canReplace() { // a leader asks once, in case a blank voter is waiting
-		v.pollAt = v.now
-	}
-}
-
-func (v *voter) pollOthers() {
-	v.multicast(v.others(), v.newPoll(kindPoll))
-	v.pollAt = never
-	if !v.hasLeader() {
-		v.pollPause = v.nextPause(v.pollPause)
-		v.pollAt = v.now + v.pollPause
+// reviewGroup lets a voter without a leader give up its group, and the founder start one when all have.
+func (v *voter) reviewGroup() {
+	if v.replica == nil {
+		v.maybeFound()
+	} else if reason := v.abandonReason(); reason != "" {
+		v.abandon(reason)
+		v.maybeFound()
 	}
 }
 
-func (v *voter) newPoll(k kind) *message {
-	return &message{kind: k, poll: poll{status: v.status(), nonce: v.pollNonce, sentAt: v.now}}
-}
-
-// handlePoll answers. The sender's status may be stale, so news in it is only a reason to ask.
-func (v *voter) handlePoll(slot int, p poll, prompted bool) {
-	v.see(p.id)
-	v.send(v.Voters[slot], &message{kind: kindAnswer, poll: poll{status: v.status(), nonce: p.nonce, sentAt: p.sentAt}})
-	news := !v.hasLeader() && (!v.answered(slot) || v.peers[slot].answer.status != p.status)
-	if !prompted && (news || v.shouldAdmit(p.status)) {
-		v.send(v.Voters[slot], v.newPoll(kindPollBack))
-	}
-}
-
-func (v *voter) handleAnswer(slot int, p poll) {
-	a := &v.peers[slot].answer
-	if p.nonce != v.pollNonce || p.sentAt > v.now || !v.isRecent(p.sentAt) || a.id != 0 && p.sentAt < a.askedAt {
-		return
-	}
-	v.see(p.id)
-	v.roundTrip = v.now - p.sentAt
-	if !v.answered(slot) || a.hasLeader || p.hasLeader {
-		a.leaderlessSince = v.now
-	}
-	a.status, a.askedAt = p.status, p.sentAt
-	v.knewGroup = v.knewGroup || p.group != 0
-	if v.shouldAdmit(p.status) {
-		v.admit(p.id)
-	} else {
-		v.review()
-	}
-}
-
-func (v *voter) isRecent(t time.Duration) bool { return t >= v.now-v.lease.RaftPollValidity() }
-
-func (v *voter) answered(slot int) bool {
-	a := &v.peers[slot].answer
-	return a.id != 0 && v.isRecent(a.askedAt)
-}
-
-// answering returns the other voters that have a recent answer which passes test.
-func (v *voter) answering(test func(*answer) bool) (s slotSet) {
-	for slot := range v.peers {
-		if v.answered(slot) && test(&v.peers[slot].answer) {
-			s |= only(slot)
-		}
-	}
-	return s
-}
-
-// review lets a voter without a leader give up its group, and the founder start one when all have.
-func (v *voter) review() {
-	if v.hasLeader() || v.stopping {
-		return
-	}
-	if v.replica != nil {
-		why := v.abandonReason()
-		if why == "" {
-			return
-		}
-		v.Logger.Warn("the embedded store gives up its group", zap.String("reason", why))
-		v.becomeBlank()
-	}
-	if v.slot == founderSlot && v.answering(func(a *answer) bool { return a.group == 0 }) == v.others() {
-		v.found()
-	}
+func (v *voter) abandon(reason string) {
+	v.Logger.Warn("the embedded store gives up its group", zap.String("reason", reason))
+	v.becomeBlank()
 }
 
 // abandonReason says why the replica's group will never work again, or nothing if it might.
 func (v *voter) abandonReason() string {
-	group, roster := v.replica.group, v.replica.state.roster
-	if v.isMajority(v.answering(func(a *answer) bool { return a.group != 0 && a.group != group })) {
+	group, roster, everyone := v.replica.group, v.replica.state.roster, v.participants()
+	isElsewhere := func(a *answer) bool { return a.group != 0 && a.group != group }
+	if len(v.answering(everyone, isElsewhere)) > len(everyone)/2 {
 		return "a majority of the voters is in another"
 	}
-	if v.answering(func(a *answer) bool { return !a.hasLeader }) != v.others() {
+	if v.joiners != nil && slices.ContainsFunc(roster, func(e rosterEntry) bool {
+		p := v.peer(e.addr)
+		return v.joiners[e.id] == nil && v.answered(p) && (p.answer.id != e.id || isElsewhere(&p.answer))
+	}) {
+		return "a voter that had offered to found it cannot join"
+	}
+	if !v.allAnswer(everyone, func(a *answer) bool { return !a.hasLeader }) {
 		return "" // no other can be founded without every voter, and a silent one may yet save this one
 	}
-	if len(roster) == 0 {
-		if v.answering(func(a *answer) bool { return a.group == group && a.hasRoster }) == 0 {
-			return "no voter has its records"
-		}
-	} else {
-		members := v.answering(func(a *answer) bool { return a.group == group || a.group == 0 && roster.includes(a.id) })
-		if !v.isMajority(members | only(v.slot)) {
-			return "a majority of the voters has restarted"
-		}
+	mayRemember := func(e rosterEntry) bool {
+		p := v.peer(e.addr)
+		return !v.answered(p) || p.answer.group == group || p.answer.group == 0 && p.answer.id == e.id
 	}
-	// A majority remembers the group and still cannot elect: a second voter restarted during a joint change.
-	if v.answering(func(a *answer) bool { return v.now-a.leaderlessSince >= v.lease.RaftAbandon() }) == v.others() {
+	switch {
+	case len(roster) == 0 && v.answering(everyone, func(a *answer) bool { return a.group == group && a.hasRoster }) == nil:
+		return "no voter has its records"
+	case len(roster) > 0 && !roster.hasMajority(mayRemember):
+		return "a majority of the voters has restarted"
+	case v.allAnswer(everyone, func(a *answer) bool { return v.now-a.leaderlessSince >= v.lease.RaftAbandon() }):
+		// A majority remembers the group and still cannot elect, because a voter was lost during a joint change.
 		return "every voter answers, and none has had a leader for two leases"
 	}
 	return ""
 }
 
-// found starts a group. The others join when its first Raft message reaches them.
-func (v *voter) found() {
-	founders := make(roster, len(v.peers))
-	for slot := range founders {
-		founders[slot] = v.peers[slot].answer.id
+// maybeFound starts a group if every voter is blank and this one is the first of their list. The others join when its
+// first Raft message reaches them.
+func (v *voter) maybeFound() {
+	everyone := v.participants()
+	if len(everyone) > maxRoster || !v.allAnswer(everyone, func(a *answer) bool { return a.group == 0 && !a.leaving }) {
+		return
 	}
-	founders[v.slot] = v.id
+	initial := configuration{list: v.agreedList(everyone)}
+	if len(initial.list) == 0 || !initial.list[0].Equal(v.self) {
+		return
+	}
+	hasLevel1 := false
+	for _, addr := range everyone {
+		s := v.status()
+		if p := v.peer(addr); !addr.Equal(v.self) {
+			s, hasLevel1 = p.answer.status, hasLevel1 || p.level < 2
+		}
+		initial.roster = append(initial.roster, rosterEntry{id: s.id, addr: addr, lease: s.lease})
+	}
+	if hasLevel1 && !initial.roster.fitsLevel1(&v.own) {
+		return
+	}
+	initial.foundingWait = initial.roster.longestLease()
+
 	v.counters.Founded++
 	if v.knewGroup {
 		v.counters.FoundedAnew++
 	}
 	v.Logger.Info("founding the embedded store; it opens in one lease", zap.Bool("anew", v.knewGroup))
-	if v.join(1+v.Rand.Uint64N(maxIndex), founders); v.replica != nil {
+	if v.join(1+v.Rand.Uint64N(maxIndex), initial); v.replica != nil {
+		if v.own.level >= 2 && len(everyone) > 1 {
+			v.joiners = make(map[uint64]*pb.Message)
+		}
 		v.campaign()
 	}
 }
 
-func (v *voter) canReplace() bool { return v.established() && !v.replica.state.joint() }
-
-func (v *voter) shouldAdmit(s status) bool {
-	return s.group == 0 && v.canReplace() && !v.replica.state.roster.includes(s.id)
+// agreedList returns the list that a group of these voters begins with, or nil if there is none that all accept. It is
+// the same whichever of them asks.
+func (v *voter) agreedList(everyone address.List) address.List {
+	listsOf := func(addr address.Address) voterLists {
+		if addr.Equal(v.self) {
+			return v.lists
+		}
+		return v.peer(addr).lists
+	}
+	first := listsOf(everyone[0])
+	for _, list := range []address.List{first.voters, first.former} {
+		if !slices.ContainsFunc(everyone, func(addr address.Address) bool { return !listsOf(addr).accepts(list) }) {
+			return list
+		}
+	}
+	return nil
 }
 
-// admit puts id in its slot in one joint change, so that a majority always means a majority of the slots. If Raft drops
-// the proposal, the blank voter's next poll brings it back.
-func (v *voter) admit(id uint64) {
-	slot := slotOfID(id)
-	v.Logger.Info("readmitting a restarted voter to the embedded store", zap.String("voter", v.Voters[slot]))
-	change := &pb.ConfChangeV2{
-		Transition: pb.ConfChangeTransitionJointImplicit.Enum(),
-		Changes: []*pb.ConfChangeSingle{
-			{Type: pb.ConfChangeRemoveNode.Enum(), NodeId: new(v.replica.state.roster[slot])},
-			{Type: pb.ConfChangeAddNode.Enum(), NodeId: new(id)},
-		},
+// collectJoiner takes a Raft message at a founder that waits for every voter to join. It returns what Raft may now see,
+// which is nothing until the last voter has responded. No other replica has a roster yet, so no other can campaign.
+func (v *voter) collectJoiner(m *pb.Message) (released []*pb.Message) {
+	roster := v.replica.state.roster
+	if m.GetType() == pb.MsgPreVoteResp && m.GetFrom() != v.id && roster.includes(m.GetFrom()) {
+		v.joiners[m.GetFrom()] = m
 	}
-	v.drive(func(raw *raft.RawNode) { _ = raw.ProposeConfChange(change) })
+	if len(v.joiners) < len(roster)-1 {
+		return nil
+	}
+	for _, e := range roster {
+		if e.id != v.id {
+			released = append(released, v.joiners[e.id])
+		}
+	}
+	v.joiners = nil
+	return released
 }

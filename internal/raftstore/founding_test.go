@@ -220,6 +220,7 @@ func TestDelayedFoundingCannotDisturbALaterGroup(t *testing.T) {
 
 func TestVoterCaughtByAStillbornGroupRejoinsTheLiveOne(t *testing.T) {
 	w := newWorld(t, 1, 3, 0)
+	w.setLevel(1) // at level 2 the second founding would wait for that voter
 	held := w.withhold(func(p *packet, m *message) bool { return m.kind == kindRaft && p.to == 2 })
 	w.startAll()
 	w.await(lease, "the founding", func() bool { return w.counters().Founded == 1 })

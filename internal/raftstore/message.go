@@ -8,6 +8,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -31,24 +32,28 @@ func decodeEnum[T ~uint8 | ~int32](r *wire.Reader, last T) T {
 type kind uint8
 
 const (
-	kindRequest  kind = iota // client to voter
-	kindReply                // voter to client
-	kindRaft                 // between the replicas of one group
-	kindPoll                 // "what is your status?"
-	kindPollBack             // a poll prompted by a poll, which prompts no other
-	kindAnswer               // to either poll
-	kindGoodbye              // from a voter that is stopping
+	kindRequest   kind = iota // client to voter
+	kindReply                 // voter to client
+	kindRaft                  // between the replicas of one group
+	kindPoll                  // "what is your status?"
+	kindPollBack              // a poll prompted by a poll, which prompts no other
+	kindAnswer                // to either poll
+	kindGoodbye               // from a voter that is stopping
+	kindDismissal             // from the leader, at level 2: "the group does not need your ID"
 )
 
 // A message is one packet. Its kind says which of the other fields counts.
 type message struct {
-	kind    kind
-	request request
-	reply   reply
-	group   uint64 // of raft
-	raft    *pb.Message
-	poll    poll // also an answer
-	goodbye goodbye
+	kind      kind
+	level     int // of its sender
+	request   request
+	caller    callerInfo // of request
+	reply     reply
+	group     uint64 // of raft
+	raft      *pb.Message
+	poll      poll // also an answer
+	goodbye   goodbye
+	dismissal dismissal
 }
 
 // An operation is what a request or a log entry asks for.
@@ -75,9 +80,15 @@ type request struct {
 	value  []byte
 }
 
+// callerInfo is what a level 2 client adds to a request.
+type callerInfo struct {
+	settings uint64 // the hash of its Lease and Voters
+	list     uint64 // the hash of the list that it takes to be in force
+}
+
 func (q *request) isSwap() bool { return q.op == opPut || q.op == opDelete }
 
-// A verdict is the gist of a reply.
+// A verdict says how a request has fared.
 type verdict uint8
 
 const (
@@ -94,6 +105,9 @@ const (
 	verdictUnfounded
 	verdictBusy
 	verdictOpening
+	verdictReleased // at level 2: a level 1 process runs, and would refuse the caller's Lease or Voters
+
+	verdictOtherVoters // never sent: the client's own, for a result from a group whose list it does not know
 )
 
 func (v verdict) served() bool { return v < verdictFollower }
@@ -112,6 +126,13 @@ type reply struct {
 
 	// If not:
 	silent slotSet // voters that do not answer polls
+
+	// At level 2:
+	deserted bool          // so many voters have said goodbye that the group has no quorum
+	leaseCap time.Duration // if served
+	list     address.List  // the voters in force, unless the caller or the voter does not need or have them
+	change   Change        // if served
+	blamed   address.List  // if not: the silent voters, or the level 1 processes of verdictReleased
 }
 
 // A status is what a voter says of itself.
@@ -120,11 +141,16 @@ type status struct {
 	group     uint64 // zero if it is blank: it has no replica, and id has never been used
 	hasRoster bool   // false until its replica has had a snapshot
 	hasLeader bool
+
+	// At level 2:
+	lease            time.Duration
+	leaving, leading bool
 }
 
 // A poll carries its sender's status. The answer has the other's status, and repeats nonce and sentAt.
 type poll struct {
 	status
+	lists  voterLists // at level 2
 	nonce  uint64
 	sentAt time.Duration
 }
@@ -132,7 +158,18 @@ type poll struct {
 type goodbye struct {
 	id       uint64
 	departed slotSet
-	clients  []string // recent ones, whom the other voters should bid goodbye in their turn
+	callers  []string // recent ones, whom the other voters should bid goodbye in their turn
+	deserted bool     // at level 2: the group has no quorum without the voters that have said goodbye
+}
+
+// A dismissal tells a voter that the leader does not count on its ID, and never will.
+type dismissal struct {
+	id      uint64
+	leaving bool // it answers the voter's wish to leave
+
+	// The leader's:
+	group, index uint64
+	list         address.List
 }
 
 // sender returns the Raft ID that a Raft message, poll or answer comes from.
@@ -159,30 +196,46 @@ func (m *message) encode(w *wire.Writer) []byte {
 		m.poll.encode(w)
 	case kindGoodbye:
 		m.goodbye.encode(w)
+	case kindDismissal:
+		m.dismissal.encode(w)
+	}
+	if m.level >= 2 {
+		w.Count(m.level)
+		m.encodeLevel2(w)
 	}
 	return w.Record()
 }
 
-// decode reads a message for a store of size voters. A request's value and a reply's listing are part of body.
-func (m *message) decode(r *wire.Reader, body []byte, size int) error {
+// decode reads a message at a process with the given settings. A request's value and a reply's listing are part of body.
+func (m *message) decode(r *wire.Reader, body []byte, own *settings) error {
 	r.Reset(body)
-	m.kind = decodeEnum(r, kindGoodbye)
+	m.kind = decodeEnum(r, kindDismissal)
 	switch m.kind {
 	case kindRequest:
 		if m.request.decode(r); m.request.op > opDelete {
 			r.Fail(errors.New("a request for an operation that only a leader may propose"))
 		}
 	case kindReply:
-		m.reply.decode(r, size)
+		m.reply.decode(r)
 	case kindRaft:
 		if m.group = r.UintUpTo(maxIndex); m.group == 0 {
 			r.Fail(errors.New("a Raft message of no group"))
 		}
-		m.raft = decodeRaft(r, size)
+		m.raft = decodeRaft(r)
 	case kindPoll, kindPollBack, kindAnswer:
 		m.poll.decode(r)
 	case kindGoodbye:
-		m.goodbye.decode(r, size)
+		m.goodbye.decode(r)
+	case kindDismissal:
+		m.dismissal.decode(r)
+	}
+	if m.level = 1; own.level >= 2 && r.More() {
+		m.level = int(r.UintUpTo(math.MaxUint8))
+	}
+	if m.level >= 2 {
+		m.decodeLevel2(r, own)
+	} else {
+		m.assumeLevel1(r, own)
 	}
 	return r.Err()
 }
@@ -227,13 +280,13 @@ func (p *reply) encode(w *wire.Writer) {
 	w.Bytes(p.listing)
 }
 
-func (p *reply) decode(r *wire.Reader, size int) {
-	p.verdict = decodeEnum(r, verdictOpening)
+func (p *reply) decode(r *wire.Reader) {
+	p.verdict = decodeEnum(r, verdictReleased)
 	p.token = r.Uint()
 	p.asked = r.UintUpTo(maxIndex)
-	p.departed = decodeSlots(r, size)
+	p.departed = decodeSlots(r)
 	if !p.verdict.served() {
-		p.silent = decodeSlots(r, size)
+		p.silent = decodeSlots(r)
 		return
 	}
 	if p.group = r.UintUpTo(maxIndex); p.group == 0 {
@@ -265,22 +318,46 @@ func (p *poll) decode(r *wire.Reader) {
 func (g *goodbye) encode(w *wire.Writer) {
 	w.Uint(g.id)
 	w.Uint(uint64(g.departed))
-	w.Count(len(g.clients))
-	for _, client := range g.clients {
-		w.String(client)
+	w.Count(len(g.callers))
+	for _, caller := range g.callers {
+		w.String(caller)
 	}
 }
 
-func (g *goodbye) decode(r *wire.Reader, size int) {
+func (g *goodbye) decode(r *wire.Reader) {
 	g.id = decodeID(r)
-	g.departed = decodeSlots(r, size)
-	for range r.Count(maxClients) {
-		g.clients = append(g.clients, r.String())
+	g.departed = decodeSlots(r)
+	for range r.Count(maxRecentCallers) {
+		g.callers = append(g.callers, r.String())
 	}
 }
 
-func decodeSlots(r *wire.Reader, size int) slotSet { return slotSet(r.UintUpTo(1<<size - 1)) }
-func decodeVersion(r *wire.Reader) int64           { return int64(r.UintUpTo(math.MaxInt64)) }
+func (d *dismissal) encode(w *wire.Writer) {
+	w.Uint(d.id)
+	w.Bool(d.leaving)
+	w.Uint(d.group)
+	w.Uint(d.index)
+	encodeList(w, d.list)
+}
+
+func (d *dismissal) decode(r *wire.Reader) {
+	*d = dismissal{id: decodeID(r), leaving: r.Bool(), group: r.UintUpTo(maxIndex), index: r.UintUpTo(maxIndex)}
+	if d.list = decodeList(r, MaxVoters); len(d.list) == 0 {
+		r.Fail(errors.New("a dismissal from a group without voters"))
+	}
+}
+
+// decodeLease reads zero or a Lease. One that is too short to be divided into Raft's timeouts is refused.
+func decodeLease(r *wire.Reader) time.Duration {
+	lease := r.Duration()
+	if lease != 0 && lease < time.Millisecond || lease > never/64 {
+		r.Fail(fmt.Errorf("a lease of %v", lease))
+	}
+	return lease
+}
+
+func decodeSlots(r *wire.Reader) slotSet { return slotSet(r.UintUpTo(math.MaxUint16)) }
+func decodeVersion(r *wire.Reader) int64 { return int64(r.UintUpTo(math.MaxInt64)) }
 
 func decodeID(r *wire.Reader) uint64 {
 	id := r.Uint()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
@@ -24,11 +25,27 @@ type sample struct {
 
 func (s sample) bytes() []byte { return s.encode(wire.NewWriter()) }
 
-// samples has a message of every shape, for three voters.
+// samples has a message of every shape and level, for three voters.
 func samples() []sample {
+	all, list := samplesOfLevel1(), settingsAt(2).voters
+	for _, s := range samplesOfLevel1() {
+		s.name, s.level, s.caller = s.name+"-2", 2, callerInfo{settings: 0x51, list: 0x52}
+		s.poll.lease, s.poll.leaving, s.poll.lists = lease, true, voterLists{voters: list, former: list[:1]}
+		s.reply.leaseCap, s.reply.list, s.reply.blamed = lease, list, list[2:]
+		s.reply.change, s.goodbye.deserted = Change{To: list[:2], WaitingFor: list[:1], stalled: true}, true
+		all = append(all, s)
+	}
+	d := dismissal{id: 0x21, leaving: true, group: 7, index: 6, list: list}
+	return append(all, sample{"dismissal", message{kind: kindDismissal, level: 2, dismissal: d}})
+}
+
+func samplesOfLevel1() []sample {
 	put := request{op: opPut, token: 0xabcd, group: 7, anchor: 5, key: "key", value: []byte("value")}
 	s := newState()
-	s.index, s.term, s.open, s.roster, s.outgoing = 6, 2, true, roster{0x10, 0x21, 0x42}, roster{0x10, 0x21, 0x32}
+	s.index, s.term, s.open, s.foundingWait = 6, 2, true, lease
+	s.list, s.nextList = settingsAt(1).voters, settingsAt(1).voters
+	s.roster, _ = rosterBySlot([]uint64{0x10, 0x21, 0x42}, s.list, lease)
+	s.outgoing, _ = rosterBySlot([]uint64{0x10, 0x21, 0x32}, s.list, lease)
 	s.swap(&put)
 	s.swap(&request{op: opDelete, token: 0xef, group: 7, anchor: 5, key: "key", old: 1})
 	listing, entry := wire.NewWriter(), wire.NewWriter()
@@ -59,7 +76,7 @@ func samples() []sample {
 		{"poll", message{kind: kindPoll, poll: asking}},
 		{"poll-back", message{kind: kindPollBack, poll: asking}},
 		{"answer", message{kind: kindAnswer, poll: poll{status: status{id: 0x21}, nonce: 9, sentAt: time.Second}}},
-		{"goodbye", message{kind: kindGoodbye, goodbye: goodbye{id: 0x10, departed: 1, clients: []string{"d:1"}}}},
+		{"goodbye", message{kind: kindGoodbye, goodbye: goodbye{id: 0x10, departed: 1, callers: []string{"d:1"}}}},
 	}
 }
 
@@ -81,10 +98,14 @@ func TestDecodingIgnoresAddedFieldsAndRefusesMissingOnes(t *testing.T) {
 	for _, s := range samples() {
 		body := s.bytes()
 		var m message
-		require.NoError(t, m.decode(wire.NewReader(nil), append(slices.Clone(body), 0x2a), 3), s.name)
+		require.NoError(t, m.decode(wire.NewReader(nil), append(slices.Clone(body), 0x2a), settingsAt(s.level)), s.name)
 		require.Equal(t, body, m.encode(wire.NewWriter()), s.name)
+		older := s
+		older.level = 1
 		for cut := range body {
-			require.ErrorIs(t, new(message).decode(wire.NewReader(nil), body[:cut], 3), wire.ErrMalformed, s.name)
+			if cut != len(older.bytes()) { // which is the whole message of level 1
+				require.ErrorIs(t, m.decode(wire.NewReader(nil), body[:cut], settingsAt(s.level)), wire.ErrMalformed, s.name)
+			}
 		}
 	}
 }
@@ -92,8 +113,10 @@ func TestDecodingIgnoresAddedFieldsAndRefusesMissingOnes(t *testing.T) {
 func TestLargestMessagesFitInAPacket(t *testing.T) {
 	s := newState()
 	s.index, s.term = maxIndex, maxIndex
-	s.roster = slices.Repeat(roster{math.MaxUint64}, MaxVoters)
-	s.outgoing = s.roster
+	longest := address.New(strings.Repeat("x", maxAddressSize))
+	s.roster = slices.Repeat(roster{{id: math.MaxUint64, addr: longest, lease: never}}, maxRoster)
+	s.list = slices.Repeat(address.List{longest}, MaxVoters)
+	s.outgoing, s.nextList = s.roster, s.list
 	for i := 0; ; i++ { // each record has the longest encoding of a key and of a short value
 		q := request{op: opPut, token: uint64(i), group: maxIndex, anchor: maxIndex, key: fmt.Sprintf("%032d", i)}
 		q.value = make([]byte, 256)
@@ -103,8 +126,8 @@ func TestLargestMessagesFitInAPacket(t *testing.T) {
 	}
 	s.receipts = slices.Repeat([]receipt{{token: math.MaxUint64, index: maxIndex}}, maxReceipts)
 	snapshot := &pb.Message{Type: pb.MsgSnap.Enum(), Snapshot: s.snapshot(s.encode())}
-	clients := slices.Repeat([]string{strings.Repeat("x", maxAddressSize)}, maxClients)
-	for _, m := range []message{{kind: kindRaft, raft: snapshot}, {kind: kindGoodbye, goodbye: goodbye{clients: clients}}} {
+	clients := slices.Repeat([]string{strings.Repeat("x", maxAddressSize)}, maxRecentCallers)
+	for _, m := range []message{{kind: kindRaft, level: 2, raft: snapshot}, {kind: kindGoodbye, goodbye: goodbye{callers: clients}}} {
 		require.Less(t, len(m.encode(wire.NewWriter())), maxBody-1024)
 	}
 }
@@ -115,13 +138,13 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		var first, second message
-		if err := first.decode(wire.NewReader(nil), body, 3); err != nil {
+		if err := first.decode(wire.NewReader(nil), body, settingsAt(2)); err != nil {
 			require.ErrorIs(t, err, wire.ErrMalformed)
 			return
 		}
 		decodeRecords(wire.NewReader(first.reply.listing))
 		encoded := first.encode(wire.NewWriter())
-		require.NoError(t, second.decode(wire.NewReader(nil), encoded, 3))
+		require.NoError(t, second.decode(wire.NewReader(nil), encoded, settingsAt(2)))
 		require.True(t, bytes.Equal(encoded, second.encode(wire.NewWriter())))
 	})
 }

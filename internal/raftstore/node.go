@@ -10,12 +10,11 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
@@ -27,7 +26,15 @@ const never = time.Duration(math.MaxInt64)
 // Config describes one member's part in the store.
 type Config struct {
 	Self   string   // this member's address
-	Voters []string // 1 to MaxVoters distinct addresses, sorted by lower case; the same on every member
+	Voters []string // 1 to MaxVoters distinct addresses
+
+	// FormerVoters is the list that the group may still have while it is being changed to Voters. It needs level 2.
+	FormerVoters []string
+
+	// Level is 2, or else the Node acts as the first release did. The caller passes on packets from a level 1 process only
+	// if its Voters and Lease are those of this Config, and at level 1 the same goes for all packets.
+	Level int
+
 	Lease  time.Duration
 	Rand   *rand.Rand // the source of IDs: no two Nodes may draw the same sequence, even across a restart
 	Logger *zap.Logger
@@ -44,6 +51,8 @@ type Counters struct {
 	Founded           uint64 // groups that it founded
 	FoundedAnew       uint64 // those of them that succeed a group it knew of
 	VotersReplaced    uint64 // restarted voters that it admitted as leader
+	Shrinks           uint64 // times that it became the only voter, so that another could leave
+	ListsChanged      uint64 // moves to another list of voters that it led
 	SnapshotsRestored uint64
 	Panics            uint64 // replicas lost to a panic in Raft or to a log that makes no sense
 }
@@ -62,10 +71,14 @@ func New(cfg Config, now time.Duration) *Node {
 		cfg.Logger = zap.NewNop()
 	}
 	n := &Node{host: host{Config: cfg, now: now, writer: wire.NewWriter(), reader: wire.NewReader(nil)}}
-	n.lease, n.awaited, n.leads = timing.Lease(cfg.Lease), n.client.awaits, n.Leading
-	n.slot = n.slotOf(cfg.Self)
-	n.client = client{host: &n.host, leader: noSlot, due: never}
-	if n.slot != noSlot {
+	n.self, n.lease, n.awaited, n.leads = address.New(cfg.Self), timing.Lease(cfg.Lease), n.client.awaits, n.Leading
+	n.own = settings{lease: cfg.Lease, level: max(cfg.Level, 1)}
+	n.own.voters = union(address.NewList(cfg.Voters))
+	if former := union(address.NewList(cfg.FormerVoters)); cfg.Level >= 2 && !sameList(former, n.own.voters) {
+		n.own.former = former
+	}
+	n.client = client{host: &n.host, pace: n.lease, due: never}
+	if n.own.all().Contains(n.self) {
 		n.voter = newVoter(&n.host)
 	}
 	return n
@@ -81,7 +94,7 @@ func (n *Node) Call(now time.Duration, c storecall.Call) {
 // Receive handles a packet, and does not keep body. An error means that the packet was dropped as senseless.
 func (n *Node) Receive(now time.Duration, from string, body []byte) error {
 	n.now = now
-	err := n.dispatch(from, body)
+	err := n.dispatch(address.New(from), body)
 	n.finishEvent()
 	return err
 }
@@ -90,20 +103,19 @@ func (n *Node) Receive(now time.Duration, from string, body []byte) error {
 // the search for another begins without waiting for a timeout.
 func (n *Node) Reset(now time.Duration, addr string) {
 	n.now = now
-	if slot := n.slotOf(addr); slot != noSlot {
-		n.client.suspect(slot)
-		if n.voter != nil {
-			n.voter.suspect(slot)
-		}
-		n.finishEvent()
+	n.client.suspect(address.New(addr))
+	if n.voter != nil {
+		n.voter.suspect(address.New(addr))
 	}
+	n.finishEvent()
 }
 
 // Tick does what is due.
 func (n *Node) Tick(now time.Duration) {
+	due := n.Deadline()
 	n.now = now
 	if n.voter != nil {
-		n.voter.tick()
+		n.voter.tick(due)
 		n.finishEvent() // before any timeout, so that no result that invites a retry precedes an ErrReplaced
 	}
 	n.client.tick()
@@ -121,6 +133,42 @@ func (n *Node) Deadline() time.Duration {
 // Voting reports whether this is a full voter of a group with a leader, so that the next voter may be restarted.
 func (n *Node) Voting() bool { return n.voter != nil && n.voter.voting() }
 
+// Ready reports whether this process has the vote that it can have for now, so that the next one may be restarted. It
+// waits for a change of voters only if that needs nobody else to be started.
+func (n *Node) Ready() bool {
+	if n.voter == nil {
+		return true
+	}
+	list, change := n.VotersInForce(), n.client.change
+	if n.own.asksToReplace(list) && (!change.stalled || sameList(change.To, n.own.voters) && change.WaitingFor.Contains(n.self)) {
+		return false
+	}
+	return len(list) > 0 && (!list.Contains(n.self) || n.Voting())
+}
+
+// VotersInForce returns the group's list of voters as this member last knew it, or nil if it has been in no group.
+func (n *Node) VotersInForce() address.List {
+	if n.voter != nil && (n.Voting() || len(n.client.list) == 0) {
+		return n.voter.inForce
+	}
+	return n.client.list
+}
+
+// Change returns the change of voters that is under way, as the leader last reported it.
+func (n *Node) Change() Change {
+	change, list := n.client.change, n.VotersInForce()
+	switch {
+	case len(change.To) == 0 && n.own.asksToReplace(list):
+		return Change{To: n.own.voters, WaitingFor: union(list, n.own.voters)} // no voter has been started with it yet
+	case sameList(change.To, list):
+		return Change{}
+	}
+	return change
+}
+
+// Released returns level 1 processes for whose sake the store does not serve this one.
+func (n *Node) Released() address.List { return n.client.released }
+
 // Leading reports whether this is the Raft leader.
 func (n *Node) Leading() bool { return n.voter != nil && n.voter.leading() }
 
@@ -134,14 +182,14 @@ func (n *Node) Retire(now time.Duration) {
 }
 
 // Retired reports whether what Retire began is done or given up. A member that does not vote has nothing to do.
-func (n *Node) Retired() bool { return n.voter == nil || n.voter.departed.has(n.slot) }
+func (n *Node) Retired() bool { return n.voter == nil || n.voter.retired }
 
 // Deserted reports whether so many voters have said goodbye, this one included, that no majority remains.
 func (n *Node) Deserted() bool {
-	if n.voter != nil {
-		return !n.isMajority(n.everyone() &^ n.voter.departed)
+	if n.voter == nil {
+		return n.client.isDeserted()
 	}
-	return !n.isMajority(n.everyone() &^ n.client.departed)
+	return n.voter.deserted() || n.voter.replica == nil && n.client.deserted
 }
 
 // Counters returns the counts since New.
@@ -154,7 +202,7 @@ func (n *Node) finishEvent() {
 	}
 	n.voter.advance()
 	for i := 0; i < len(n.loopback); i++ {
-		if err := n.dispatch(n.Self, n.loopback[i]); err != nil {
+		if err := n.dispatch(n.self, n.loopback[i]); err != nil {
 			n.Logger.Error("the embedded store refused its own message", zap.Error(err))
 		}
 		n.voter.advance()
@@ -163,38 +211,58 @@ func (n *Node) finishEvent() {
 	n.loopback = n.loopback[:0]
 }
 
-func (n *Node) dispatch(from string, body []byte) error {
+func (n *Node) dispatch(from address.Address, body []byte) error {
 	var m message
-	if err := m.decode(n.reader, body, len(n.Voters)); errors.Is(err, errUnknown) {
+	if err := m.decode(n.reader, body, &n.own); errors.Is(err, errUnknown) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("embedded store: %w", err)
 	}
-	slot := n.slotOf(from)
+	if err := n.checkSender(from, &m); err != nil {
+		return fmt.Errorf("embedded store: %w", err)
+	}
+	switch m.kind {
+	case kindReply:
+		return n.client.handleReply(from, m.level, &m.reply)
+	case kindGoodbye:
+		n.client.handleGoodbye(from, m.level, &m.goodbye)
+	}
 	switch {
-	case slot == noSlot && m.kind != kindRequest:
-		return errors.New("embedded store: a voter's message from a member that does not vote")
-	case m.kind == kindReply:
-		return n.client.handleReply(slot, &m.reply)
-	case m.kind == kindGoodbye:
-		n.client.handleGoodbye(slot, m.goodbye.departed)
-		if n.voter != nil && slot != n.slot {
-			n.voter.handleGoodbye(slot, &m.goodbye)
-		}
+	case n.voter == nil: // its address may be in a list that it has not been given yet
 		return nil
-	case n.voter == nil:
-		return errors.New("embedded store: a message for a voter, and this member does not vote")
 	case m.kind == kindRequest:
-		n.voter.handleRequest(from, slot, m.request)
+		n.voter.handleRequest(from, &m)
 		return nil
-	case slot == n.slot || slotOfID(m.sender()) != slot:
-		return errors.New("embedded store: a message with the ID of another voter than its sender")
-	case m.kind == kindRaft:
-		return n.voter.handleRaft(slot, m.group, m.raft)
-	case m.kind == kindAnswer:
-		n.voter.handleAnswer(slot, m.poll)
+	case from.Equal(n.self):
+		return nil
+	}
+	switch sender := n.voter.hear(from, m.level); m.kind {
+	case kindRaft:
+		return n.voter.handleRaft(sender, m.group, m.raft)
+	case kindGoodbye:
+		n.voter.handleGoodbye(sender, &m.goodbye)
+	case kindDismissal:
+		n.voter.handleDismissal(&m.dismissal)
+	case kindAnswer:
+		n.voter.handleAnswer(sender, m.poll)
 	default:
-		n.voter.handlePoll(slot, m.poll, m.kind == kindPollBack)
+		n.voter.handlePoll(sender, m.poll, m.kind == kindPollBack)
+	}
+	return nil
+}
+
+// checkSender refuses a message that its sender has no business sending. A level 1 sender has this member's list, so
+// more can be asked of it.
+func (n *Node) checkSender(from address.Address, m *message) error {
+	hasID := m.kind == kindRaft || m.kind == kindPoll || m.kind == kindPollBack || m.kind == kindAnswer
+	slot := n.own.voters.Index(from)
+	switch {
+	case len(from.String()) > maxAddressSize && m.kind != kindRequest, m.level < 2 && slot < 0 && m.kind != kindRequest:
+		return errors.New("a voter's message from a member that does not vote")
+	case m.level < 2 && n.voter == nil && (hasID || m.kind == kindRequest):
+		return errors.New("a message for a voter, and this member does not vote")
+	case hasID && (from.Equal(n.self) || m.level < 2 && slotOfID(m.sender()) != slot):
+		return errors.New("a message with the ID of another voter than its sender")
 	}
 	return nil
 }
@@ -202,59 +270,41 @@ func (n *Node) dispatch(from string, body []byte) error {
 // A host is what the client and the voter of one Node share.
 type host struct {
 	Config
-	slot     int           // of Self, or noSlot
+	self     address.Address
+	own      settings
+	lease    timing.Lease  // the member's own
 	now      time.Duration // of the event in hand
 	writer   *wire.Writer
 	reader   *wire.Reader
 	loopback [][]byte // packets to Self, which finishEvent empties
 	counters Counters
-	lease    timing.Lease
 
 	awaited func(token uint64) bool // reports whether the client waits for that call
 	leads   func() bool             // reports whether the voter is the leader
 }
 
-func (h *host) slotOf(address string) int {
-	return slices.IndexFunc(h.Voters, func(voter string) bool { return strings.EqualFold(voter, address) })
+func (h *host) withoutSelf(list address.List) address.List {
+	return filter(list, func(addr address.Address) bool { return !addr.Equal(h.self) })
 }
 
-func (h *host) everyone() slotSet         { return 1<<len(h.Voters) - 1 }
-func (h *host) isMajority(s slotSet) bool { return s.count() > len(h.Voters)/2 }
+func (h *host) send(to address.Address, m *message) { h.multicast(address.List{to}, m) }
 
-// addresses lists the voters in s for a person to read.
-func (h *host) addresses(s slotSet) string {
-	var list []string
-	for slot, address := range h.Voters {
-		if s.has(slot) {
-			list = append(list, address)
-		}
-	}
-	return strings.Join(list, ", ")
-}
-
-func (h *host) send(to string, m *message) { h.transmit(to, m.encode(h.writer)) }
-
-func (h *host) multicast(to slotSet, m *message) {
+func (h *host) multicast(to address.List, m *message) {
+	m.level = h.own.level
 	body := m.encode(h.writer)
-	for slot, address := range h.Voters {
-		if to.has(slot) {
-			h.transmit(address, body)
+	for _, addr := range to {
+		if addr.Equal(h.self) {
+			h.loopback = append(h.loopback, bytes.Clone(body))
+		} else {
+			h.Send(addr.String(), body)
 		}
-	}
-}
-
-func (h *host) transmit(to string, body []byte) {
-	if strings.EqualFold(to, h.Self) {
-		h.loopback = append(h.loopback, bytes.Clone(body))
-	} else {
-		h.Send(to, body)
 	}
 }
 
 // nextPause returns the pause before sending again, given the last pause or zero.
-func (h *host) nextPause(last time.Duration) time.Duration {
+func nextPause(pace timing.Lease, last time.Duration) time.Duration {
 	if last == 0 {
-		return h.lease.RaftFirstResend()
+		return pace.RaftFirstResend()
 	}
-	return min(2*last, h.lease.RaftLongestResend())
+	return min(2*last, pace.RaftLongestResend())
 }

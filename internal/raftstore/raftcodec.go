@@ -33,12 +33,14 @@ func encodeRaft(w *wire.Writer, m *pb.Message) {
 			w.Bytes(entry.GetData())
 		}
 	case pb.MsgSnap:
-		w.Bytes(m.GetSnapshot().GetData())
+		content, _ := splitSnapshot(m.GetSnapshot().GetData())
+		w.Bytes(content)
 	}
 }
 
-// decodeRaft returns a message that shares nothing with the reader's record.
-func decodeRaft(r *wire.Reader, size int) *pb.Message {
+// decodeRaft returns a message that shares nothing with the reader's record, except for the content of a snapshot.
+// That is left for completeSnapshot, because the rest of the snapshot comes after the sender's level.
+func decodeRaft(r *wire.Reader) *pb.Message {
 	f := new(struct { // one allocation for the message and all that it points to
 		message                                      pb.Message
 		kind                                         pb.MessageType
@@ -62,12 +64,7 @@ func decodeRaft(r *wire.Reader, size int) *pb.Message {
 	case pb.MsgApp:
 		m.Entries = decodeEntries(r, m)
 	case pb.MsgSnap:
-		data := r.Bytes()
-		if s, err := decodeState(data, size); err != nil {
-			r.Fail(fmt.Errorf("its snapshot: %w", err))
-		} else {
-			m.Snapshot = s.snapshot(bytes.Clone(data))
-		}
+		m.Snapshot = &pb.Snapshot{Data: r.Bytes()}
 	case pb.MsgHeartbeat, pb.MsgHeartbeatResp:
 		if n := len(m.Context); n != 0 && n != 8 {
 			r.Fail(fmt.Errorf("a heartbeat's context of %d bytes", n))
@@ -77,6 +74,17 @@ func decodeRaft(r *wire.Reader, size int) *pb.Message {
 		r.Fail(fmt.Errorf("replicas do not send %v", f.kind))
 	}
 	return m
+}
+
+// completeSnapshot joins the content that decodeRaft has read with its configuration, which may be missing.
+func completeSnapshot(m *pb.Message, configuration []byte, own *settings) error {
+	data := joinSnapshot(m.GetSnapshot().GetData(), configuration)
+	s, err := decodeState(data, own)
+	if err != nil {
+		return fmt.Errorf("its snapshot: %w", err)
+	}
+	m.Snapshot = s.snapshot(data)
+	return nil
 }
 
 func decodeEntries(r *wire.Reader, m *pb.Message) []*pb.Entry {

@@ -141,6 +141,7 @@ type randomRun struct {
 	*world
 	steps     []*step
 	healed    bool
+	mixed     bool                     // a process starts at either level
 	cut       map[[2]int]time.Duration // links that are down, and until when
 	appliedAt map[uint64]time.Duration // when a replica first applied each swap, by token
 	digest    [sha256.Size]byte        // of every packet
@@ -165,7 +166,21 @@ func runRandomly(t *testing.T, seed uint64) *randomRun {
 		}
 		return delays
 	}
+	switch seed / 8 % 4 {
+	case 1:
+		r.mixed = true
+	case 2:
+		o := &operator{randomRun: r, to: w.random.Perm(len(w.voters)), dropping: true}
+		slices.Sort(o.to)
+		w.configure(o.to, nil, w.random.Perm(len(w.members))...)
+		w.after(2*lease, o.step)
+	case 3:
+		for _, m := range w.members {
+			m.lease = lease/2 + w.upTo(lease)
+		}
+	}
 	for i, m := range w.members {
+		r.pickLevel(m)
 		m.rate = 0.976 + 0.048*w.random.Float64()
 		w.start(i)
 		r.keepCalling(i)
@@ -176,7 +191,18 @@ func runRandomly(t *testing.T, seed uint64) *randomRun {
 	}
 	w.run(3 * lease) // the last faults end
 	r.healed = true
-	w.run(5 * lease)
+	w.run(7 * lease)
+	require.GreaterOrEqual(t, w.leader(), 0, "seed %d", seed)
+	if w.voters = w.members[w.leader()].VotersInForce().Strings(); r.mixed && !w.allVoting() {
+		// Level 1 voters wait while the roster is short.
+		w.setLevel(2)
+		for i := range w.voters {
+			if !w.members[i].Voting() {
+				w.start(i)
+			}
+		}
+		w.run(lease)
+	}
 	require.True(t, w.allVoting(), "seed %d", seed)
 	for i := range w.members {
 		if w.call(i, storecall.Call{}).Err != nil {
@@ -185,6 +211,12 @@ func runRandomly(t *testing.T, seed uint64) *randomRun {
 	}
 	require.Zero(t, w.counters().Panics, "seed %d", seed)
 	return r
+}
+
+func (r *randomRun) pickLevel(m *member) {
+	if r.mixed {
+		m.level = min(1+r.random.IntN(3), 2)
+	}
 }
 
 func (r *randomRun) noteReceipts(m *member) {
@@ -209,7 +241,8 @@ func (r *randomRun) injectFault() {
 		r.stop(i)
 		r.after(span/2, func() { r.start(i) })
 	}
-	switch r.random.IntN(6) {
+	r.pickLevel(m)
+	switch r.random.IntN(9) {
 	case 0:
 		r.start(i)
 	case 1:
@@ -223,7 +256,9 @@ func (r *randomRun) injectFault() {
 		for j := range r.members {
 			r.cut[[2]int{i, j}], r.cut[[2]int{j, i}] = r.now+span, r.now+span
 		}
-	case 5:
+	case 5, 6, 7:
+		r.restartCleanly(i, 1+span)
+	default:
 		r.cut[[2]int{i, r.random.IntN(len(r.members))}] = r.now + span
 	}
 }
@@ -280,7 +315,7 @@ func (r *randomRun) keepCalling(i int) {
 
 // check verifies each group's history, and that one group's service ends a Lease before the next one's begins.
 func (r *randomRun) check() error {
-	type span struct{ firstReply, lastRequest time.Duration }
+	type span struct{ firstReply, lastTrusted time.Duration }
 	spans := make(map[uint64]span)
 	histories := make(map[uint64][]porcupine.Operation)
 	versions := make(map[string]int64) // by value
@@ -302,7 +337,7 @@ func (r *randomRun) check() error {
 		if !ok {
 			served.firstReply = never
 		}
-		spans[s.group] = span{min(served.firstReply, s.end), max(served.lastRequest, s.begin)}
+		spans[s.group] = span{min(served.firstReply, s.end), max(served.lastTrusted, s.begin+s.result.LeaseCap*976/1000)} // on the fastest clock
 	}
 	for _, s := range r.steps {
 		// A swap of unknown outcome may happen at any later time, or never, and searching through all of that takes
@@ -318,9 +353,8 @@ func (r *randomRun) check() error {
 	}
 	for group, a := range spans {
 		for other, b := range spans {
-			// A Lease on the fastest clock.
-			if gap := max(b.firstReply-a.lastRequest, a.firstReply-b.lastRequest); other != group && gap < lease*976/1000 {
-				return fmt.Errorf("two groups served within %v of each other", gap)
+			if gap := max(b.firstReply-a.lastTrusted, a.firstReply-b.lastTrusted); other != group && gap < 0 {
+				return fmt.Errorf("a group served %v before the leases of another were over", -gap)
 			}
 		}
 		if !porcupine.CheckOperations(storeModel, histories[group]) {
@@ -333,12 +367,14 @@ func (r *randomRun) check() error {
 func TestRandomFaultsKeepTheStoreLinearizableAndGroupsALeaseApart(t *testing.T) {
 	var total Counters
 	var succeeded, conflicted, replaced int
-	for seed := range effort[uint64](8, 24, 1000) {
+	for seed := range effort[uint64](24, 32, 4000) {
 		r := runRandomly(t, seed)
 		require.NoError(t, r.check(), "seed %d", seed)
 		c := r.counters()
 		total.FoundedAnew += c.FoundedAnew
 		total.VotersReplaced += c.VotersReplaced
+		total.Shrinks += c.Shrinks
+		total.ListsChanged += c.ListsChanged
 		for _, s := range r.steps {
 			switch {
 			case s.done && s.result.Err == nil:
@@ -350,13 +386,13 @@ func TestRandomFaultsKeepTheStoreLinearizableAndGroupsALeaseApart(t *testing.T) 
 			}
 		}
 	}
-	t.Logf("%d calls succeeded, %d conflicted, %d met a new group; %d groups founded anew, %d voters replaced",
-		succeeded, conflicted, replaced, total.FoundedAnew, total.VotersReplaced)
+	t.Logf("%d calls succeeded, %d conflicted, %d met a new group; %+v", succeeded, conflicted, replaced, total)
+	require.NotContains(t, []uint64{total.Shrinks, total.ListsChanged}, uint64(0))
 	require.NotContains(t, []int{succeeded, conflicted, replaced, int(total.FoundedAnew), int(total.VotersReplaced)}, 0)
 }
 
 func TestSameSeedGivesTheSameBytes(t *testing.T) {
-	for _, seed := range []uint64{2, 6} {
+	for _, seed := range []uint64{2, 22} {
 		first := runRandomly(t, seed).digest
 		require.Equal(t, first, runRandomly(t, seed).digest)
 		require.NotEqual(t, first, runRandomly(t, seed+8).digest)

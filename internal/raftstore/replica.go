@@ -1,6 +1,7 @@
 package raftstore
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -25,7 +26,7 @@ const (
 // A replica is one Raft node with its log and state. It has one ID and belongs to one group for all its life.
 type replica struct {
 	id, group uint64
-	size      int           // the number of slotSet
+	own       *settings
 	raw       *raft.RawNode // touched only inside run
 	log       *raft.MemoryStorage
 	state     *state
@@ -41,7 +42,7 @@ type replica struct {
 type output struct {
 	messages     []*pb.Message
 	swaps        []reply // verdict, token and version of each swap applied
-	reads        int     // how many more of the reads asked for are confirmed; Raft confirms them in order
+	read         uint64  // the number of the latest read that is confirmed, or zero
 	restored     bool    // a snapshot
 	reconfigured bool
 }
@@ -65,15 +66,15 @@ func (quietLogger) Warningf(string, ...any)             {}
 func (l quietLogger) Fatal(args ...any)                 { l.Panic(args...) }
 func (l quietLogger) Fatalf(format string, args ...any) { l.Panicf(format, args...) }
 
-// newReplica starts a founder's replica from its roster, or any other from nothing.
-func newReplica(id, group uint64, size int, founders roster) (*replica, error) {
+// newReplica starts a founder's replica from its configuration, or any other from nothing.
+func newReplica(id, group uint64, own *settings, initial configuration) (*replica, error) {
 	r := &replica{
-		id: id, group: group, size: size,
+		id: id, group: group, own: own,
 		log: raft.NewMemoryStorage(), state: newState(), reader: wire.NewReader(nil),
 	}
-	if founders != nil {
+	if len(initial.roster) > 0 {
 		// The log starts after a snapshot, so every other replica is sent one and learns the roster from it.
-		r.state.index, r.state.term, r.state.roster, r.term = 1, 1, founders, 1
+		r.state.index, r.state.term, r.state.configuration, r.term = 1, 1, initial, 1
 		err := errors.Join(
 			r.log.ApplySnapshot(r.state.snapshot(nil)),
 			r.log.SetHardState(&pb.HardState{Term: new(r.term), Commit: new(r.state.index)}),
@@ -132,7 +133,7 @@ func (r *replica) check(m *pb.Message) error {
 // it would alter what a majority is. Raft ignores the index if the append does not fit the log.
 func (r *replica) commitEarly(m *pb.Message) {
 	entries := m.GetEntries()
-	isPair := func(id uint64) bool { return id == r.id || id == m.GetFrom() }
+	isPair := func(e rosterEntry) bool { return e.id == r.id || e.id == m.GetFrom() }
 	if len(entries) == 0 || entries[len(entries)-1].GetTerm() != m.GetTerm() || r.state.joint() || !r.state.hasQuorum(isPair) {
 		return
 	}
@@ -196,7 +197,7 @@ func (r *replica) absorb(ready *raft.Ready) (err error) {
 		r.term = ready.GetTerm()
 	}
 	if !raft.IsEmptySnap(ready.Snapshot) {
-		if r.state, err = decodeState(ready.Snapshot.GetData(), r.size); err != nil {
+		if r.state, err = decodeState(ready.Snapshot.GetData(), r.own); err != nil {
 			return err
 		}
 		if err := r.log.ApplySnapshot(r.state.snapshot(nil)); err != nil {
@@ -215,7 +216,9 @@ func (r *replica) absorb(ready *raft.Ready) (err error) {
 			return fmt.Errorf("log entry %d: %w", entry.GetIndex(), err)
 		}
 	}
-	r.output.reads += len(ready.ReadStates)
+	for _, confirmed := range ready.ReadStates {
+		r.output.read = max(r.output.read, binary.LittleEndian.Uint64(confirmed.RequestCtx))
+	}
 	r.output.messages = append(r.output.messages, ready.Messages...)
 	return nil
 }
@@ -258,16 +261,29 @@ func (r *replica) reconfigure(data []byte) error {
 	if err := proto.Unmarshal(data, change); err != nil {
 		return err
 	}
-	configuration := r.raw.ApplyConfChange(change)
-	incoming, ok := rosterOf(configuration.GetVoters(), r.size)
-	if !ok || len(configuration.GetLearners())+len(configuration.GetLearnersNext()) > 0 {
-		return errors.New("it does not leave one voter in each slot")
+	s, applied := r.state, r.raw.ApplyConfChange(change)
+	next := configuration{list: s.list}
+	switch {
+	case change.LeaveJoint():
+		next.list, next.roster = s.nextList, s.roster
+	case len(change.GetContext()) > 0 && r.own.level >= 2:
+		var err error
+		if next, err = decodeConfiguration(change.GetContext()); err != nil {
+			return err
+		}
+	default:
+		next.roster, _ = rosterBySlot(applied.GetVoters(), s.list, r.own.lease)
 	}
-	r.state.outgoing = nil
-	if len(configuration.GetVotersOutgoing()) > 0 {
-		r.state.outgoing = r.state.roster
+	sameIDs := slices.Equal(slices.Sorted(slices.Values(next.roster.ids())), applied.GetVoters())
+	if !sameIDs || len(applied.GetLearners())+len(applied.GetLearnersNext()) > 0 {
+		return errors.New("it does not leave one voter at each address")
 	}
-	r.state.roster, r.state.settled, r.output.reconfigured = incoming, false, true
+	if len(applied.GetVotersOutgoing()) > 0 {
+		s.outgoing, s.nextList = s.roster, next.list
+	} else {
+		s.list, s.outgoing, s.nextList = next.list, nil, nil
+	}
+	s.roster, s.settled, r.output.reconfigured = next.roster, false, true
 	return nil
 }
 

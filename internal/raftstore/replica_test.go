@@ -105,7 +105,7 @@ func TestUnansweredRequestsAreBounded(t *testing.T) {
 	}
 	leader, follower := w.members[0].voter, w.members[1].voter
 	require.Equal(t, maxCallers, max(len(leader.reads), len(leader.swaps)))
-	require.Len(t, leader.clients, maxClients)
+	require.Len(t, leader.callers, maxRecentCallers)
 	require.Len(t, follower.parked, maxCallers)
 	w.run(lease)
 	require.Zero(t, len(leader.reads)+len(leader.swaps)+len(follower.parked))

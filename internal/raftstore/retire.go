@@ -1,30 +1,30 @@
 package raftstore
 
 import (
-	"maps"
 	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/address"
 )
 
-// A goodbye with this many clients, at this length, still fits in a packet.
-const (
-	maxClients     = 2048
-	maxAddressSize = 300
-)
+// A voter stops cleanly in up to three steps. If it is the leader, it passes that on. At level 2 it then polls, saying
+// that it is leaving, until the leader dismisses it. The leader does so once it has made sure that the group works without
+// it. Last, the voter says goodbye. All of this only keeps the group working and saves waiting, so a voter may die at any
+// point in it.
 
-// retiring is a voter's own clean stop, and what it knows of the others'. Goodbyes only save waiting: nothing that
-// safety needs depends on them.
+// retiring is a voter's own clean stop.
 type retiring struct {
 	stopping  bool
-	giveUpAt  time.Duration // never unless a hand-over is under way
+	retired   bool          // it has said goodbye
+	giveUpAt  time.Duration // when it does so at the latest; never unless it is stopping and has not retired
+	lastWait  time.Duration // the most to which giveUpAt is put off while a leader answers
 	successor uint64        // who has been asked to lead
-	departed  slotSet       // said goodbye and not come back
 
-	clients  map[string]time.Duration // members that do not vote, and when they last called
-	prunedAt time.Duration
+	leaderSpokeAt time.Duration // when a level 2 leader last polled or answered
 }
 
 func (v *voter) retire() {
@@ -32,31 +32,53 @@ func (v *voter) retire() {
 		return
 	}
 	v.stopping = true
-	if v.leading() {
-		v.giveUpAt = v.now + v.lease.RaftTransfer()
-	} else {
-		v.sayGoodbye()
+	v.giveUpAt, v.lastWait = v.now+v.lease.RaftTransfer(), v.now+v.lease.RaftLongestLeave()
+	// A voter without a leader waits only if a leader may be about to admit it.
+	if !v.hasLeader() && (v.replica != nil || !v.isRecent(v.leaderSpokeAt)) {
+		v.sayGoodbye(false)
+	} else if v.awaitsDismissal() {
+		v.pollSoon()
 	}
 }
 
-// handOver goes on until another voter leads: the election may need this one's vote.
-func (v *voter) handOver() {
+func (v *voter) awaitsDismissal() bool { return v.own.level >= 2 && v.stopping && !v.retired }
+
+func (v *voter) noteLeaderSpoke() {
+	if v.leaderSpokeAt = v.now; v.awaitsDismissal() {
+		v.giveUpAt = min(v.now+v.lease.RaftTransfer(), v.lastWait)
+	}
+}
+
+// continueRetiring goes on until another voter leads, because the election may need this one's vote.
+func (v *voter) continueRetiring() {
 	switch {
-	case v.now >= v.giveUpAt || v.replica == nil || !v.isMajority(v.others()&^v.departed):
-		v.sayGoodbye()
+	case v.now >= v.giveUpAt || !v.canBeOutlived():
+		v.sayGoodbye(false)
 	case v.leading():
 		if successor := v.bestSuccessor(); successor == raft.None {
-			v.sayGoodbye()
-		} else if v.successor == raft.None || v.departed.has(slotOfID(v.successor)) {
+			v.sayGoodbye(false)
+		} else if asked, ok := v.replica.state.find(v.successor); !ok || !v.peer(asked.addr).stays() {
 			v.successor = successor
 			v.drive(func(raw *raft.RawNode) { raw.TransferLeader(successor) })
 		}
-	case v.hasLeader():
-		v.sayGoodbye()
+	case v.hasLeader() && v.leaderPeer().level < 2:
+		v.sayGoodbye(false)
 	}
 }
 
-// cancelTransfer ends a transfer of leadership that has not succeeded, so that handOver asks again.
+// canBeOutlived reports whether the group may be able to go on without this voter, if the voter waits for that.
+func (v *voter) canBeOutlived() bool {
+	if v.replica == nil || len(v.replica.state.roster) == 0 {
+		return v.own.level >= 2
+	}
+	s := v.replica.state
+	if v.own.level < 2 || v.releasedVoters() != nil {
+		return !v.deserted() && s.roster.hasMajority(func(e rosterEntry) bool { return e.id != v.id && !v.peer(e.addr).departed })
+	}
+	return !v.deserted() && slices.ContainsFunc(s.roster, func(e rosterEntry) bool { return e.id != v.id && v.peer(e.addr).stays() })
+}
+
+// cancelTransfer ends a transfer of leadership that has not succeeded, so that continueRetiring asks again.
 func (v *voter) cancelTransfer() {
 	if v.successor != raft.None {
 		v.successor = raft.None
@@ -64,73 +86,144 @@ func (v *voter) cancelTransfer() {
 	}
 }
 
-// bestSuccessor returns the live voter with the longest log, or none.
+// bestSuccessor returns the voter that stays and has the longest log, or none. Of equals it takes the one that responded
+// last, so that a second attempt passes over a voter that has just died.
 func (v *voter) bestSuccessor() (best uint64) {
 	var longest uint64
+	var latest time.Duration
 	roster := v.replica.state.roster
 	v.drive(func(raw *raft.RawNode) {
 		raw.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
-			slot := slotOfID(id)
-			live := (v.others() &^ v.departed).has(slot) && v.respondedSince(id, v.now-v.followerPatience())
-			if live && roster.includes(id) && (best == raft.None || progress.Match > longest) {
-				best, longest = id, progress.Match
+			e, ok := roster.find(id)
+			p := v.peer(e.addr)
+			if !ok || id == v.id || !p.stays() || !v.respondedSince(e, v.now-v.followerPatience()) {
+				return
+			}
+			if best == raft.None || progress.Match > longest || progress.Match == longest && p.respondedAt > latest {
+				best, longest, latest = id, progress.Match, p.respondedAt
 			}
 		})
 	})
 	return best
 }
 
-func (v *voter) sayGoodbye() {
-	v.giveUpAt = never
-	v.departed |= only(v.slot)
-	v.pruneClients()
-	clients := slices.Sorted(maps.Keys(v.clients))
-	v.multicast(v.others(), &message{kind: kindGoodbye, goodbye: goodbye{id: v.id, departed: v.departed, clients: clients}})
-	v.tellClients()
-}
+// isWaitingToLeave reports whether the peer has asked to leave and may still be waiting for its dismissal.
+func (v *voter) isWaitingToLeave(p *peer) bool { return p.leaving && !p.dismissed && v.isRunning(p) }
 
-func (v *voter) tellClients() {
-	v.pruneClients()
-	for _, client := range slices.Sorted(maps.Keys(v.clients)) {
-		v.send(client, &message{kind: kindGoodbye, goodbye: goodbye{id: v.id, departed: v.departed}})
-	}
-}
+func (v *voter) hasLeavers() bool { return slices.ContainsFunc(v.peers, v.isWaitingToLeave) }
 
-func (v *voter) handleGoodbye(slot int, g *goodbye) {
-	if known := v.peers[slot].id; known != 0 && known != g.id || v.departed.has(slot) {
-		return // from a predecessor in that slot, or repeated
-	}
-	v.peers[slot].id = g.id
-	v.departed |= only(slot)
-	for _, client := range g.clients {
-		if v.slotOf(client) == noSlot {
-			v.noteClient(client)
+// dismissLeavers lets those go for whom the leader has just made room.
+func (v *voter) dismissLeavers() {
+	for _, p := range v.peers {
+		if v.isWaitingToLeave(p) {
+			v.maybeDismiss(p, status{id: p.id, leaving: true})
 		}
 	}
-	v.suspect(slot)
-	if !v.isMajority(v.everyone() &^ v.departed) {
-		v.tellClients() // only the leader hears from them, so the other voters' goodbyes do not reach them
+}
+
+// maybeDismiss tells a voter that the group does not need its ID, if this is the leader and that is so. The voter either
+// wants to leave, or has a replica that will never hear from a leader again.
+func (v *voter) maybeDismiss(p *peer, s status) {
+	if p.level < 2 || v.stopping || !v.canReconfigure() || !v.replica.state.settled {
+		return
+	}
+	state := v.replica.state
+	confirmsStaying := func(e rosterEntry) bool {
+		other := v.peer(e.addr)
+		return e.id == v.id || other.stays() && other.answer.id == e.id && other.answer.askedAt >= p.leavingAt
+	}
+	if s.leaving {
+		// With a level 1 voter the roster cannot shrink, so there is nothing to wait for.
+		if state.roster.includes(s.id) && !state.hasQuorum(confirmsStaying) && v.releasedVoters() == nil {
+			return
+		}
+		p.dismissed = true
+	} else if s.group == 0 || state.roster.includes(s.id) || s.group != v.replica.group && !p.lists.accepts(state.list) {
+		return
+	}
+	v.send(p.addr, &message{kind: kindDismissal, dismissal: dismissal{
+		id: s.id, leaving: s.leaving, group: v.replica.group, index: state.index, list: state.list,
+	}})
+}
+
+func (v *voter) handleDismissal(d *dismissal) {
+	switch r := v.replica; {
+	case d.id != v.id:
+	case v.stopping:
+		if d.leaving && v.awaitsDismissal() && !v.leading() {
+			v.sayGoodbye(true)
+		}
+	case r == nil || v.hasLeader():
+	case r.group == d.group && r.state.index <= d.index:
+		v.Logger.Info("this voter is no longer in the embedded store's roster", zap.String("voters", describe(d.list)))
+		v.follow(d.list)
+		v.becomeBlank()
+	case r.group != d.group && !r.state.open:
+		v.abandon("another group has a leader")
 	}
 }
 
-// see notes a sign of life from id. A new ID in a slot means that its voter is back.
-func (v *voter) see(id uint64) {
-	if slot := slotOfID(id); slot != v.slot && v.peers[slot].id != id {
-		v.peers[slot].id = id
-		v.departed &^= only(slot)
+// deserted reports whether so many voters have said goodbye that the group has no quorum.
+func (v *voter) deserted() bool {
+	if v.replica == nil || len(v.replica.state.roster) == 0 {
+		return v.own.level < 2 && 2*v.departedSlots().count() >= len(v.own.voters)
 	}
+	return !v.replica.state.roster.hasMajority(func(e rosterEntry) bool { return !v.hasDeparted(e.addr) })
 }
 
-func (v *voter) noteClient(address string) {
-	if v.now-v.prunedAt >= v.lease.RaftCallerMemory() {
-		v.pruneClients()
-	}
-	if _, known := v.clients[address]; known || len(v.clients) < maxClients && len(address) <= maxAddressSize {
-		v.clients[address] = v.now
-	}
+func (v *voter) hasDeparted(addr address.Address) bool {
+	return v.peer(addr).departed || v.retired && addr.Equal(v.self)
 }
 
-func (v *voter) pruneClients() {
-	v.prunedAt = v.now
-	maps.DeleteFunc(v.clients, func(_ string, calledAt time.Duration) bool { return v.now-calledAt > v.lease.RaftCallerMemory() })
+// departedSlots is for level 1 members, which take the store for deserted if a majority of the list is in the set. So it
+// leaves out voters that have taken their votes with them.
+func (v *voter) departedSlots() slotSet {
+	return slotsOf(v.own.voters, func(addr address.Address) bool {
+		if v.replica != nil && len(v.replica.state.roster) > 0 && !addr.Equal(v.self) {
+			if _, votes := v.replica.state.roster.at(addr); !votes {
+				return false
+			}
+		}
+		return v.hasDeparted(addr)
+	})
+}
+
+// sayGoodbye ends the retirement. If the leader has dismissed this voter the group goes on, whatever this replica knows.
+func (v *voter) sayGoodbye(dismissed bool) {
+	v.giveUpAt, v.retired = never, true
+	g := goodbye{id: v.id, departed: v.departedSlots()}
+	if !dismissed && v.replica != nil && len(v.replica.state.roster) > 0 {
+		g.deserted = !v.replica.state.roster.hasMajority(func(e rosterEntry) bool { return e.id != v.id && v.peer(e.addr).stays() })
+	}
+	v.tellCallers(g)
+	for _, c := range v.recentCallers() {
+		g.callers = append(g.callers, c.addr.String())
+	}
+	v.multicast(v.withoutSelf(v.participants()), &message{kind: kindGoodbye, goodbye: g})
+}
+
+// tellCallers sends g to the members that have called lately and do not vote.
+func (v *voter) tellCallers(g goodbye) {
+	var others address.List
+	for _, c := range v.recentCallers() {
+		if v.peer(c.addr).id == 0 {
+			others = append(others, c.addr)
+		}
+	}
+	v.multicast(others, &message{kind: kindGoodbye, goodbye: g})
+}
+
+func (v *voter) handleGoodbye(from *peer, g *goodbye) {
+	if from.id != 0 && from.id != g.id || from.departed {
+		return // from an earlier process at that address, or repeated
+	}
+	from.id, from.departed = g.id, true
+	for _, caller := range g.callers {
+		v.inheritCaller(address.New(caller))
+	}
+	v.suspect(from.addr)
+	if v.deserted() && (g.deserted || from.level < 2 || v.leading()) {
+		// Only the leader hears from the callers, so the other voters' goodbyes do not reach them.
+		v.tellCallers(goodbye{id: v.id, departed: v.departedSlots(), deserted: true})
+	}
 }

@@ -51,18 +51,18 @@ func TestLostHandOverIsTriedAgainOrGivenUp(t *testing.T) {
 	}
 }
 
-func TestRetiringIsImmediateWithNobodyToHandOverTo(t *testing.T) {
+func TestRetiringAtLevel1IsImmediateWithNobodyToHandOverTo(t *testing.T) {
 	for _, c := range []struct{ voters, member int }{{1, 0}, {2, 0}, {3, 1}, {3, 3}} {
-		w := openWorld(t, c.voters, 1)
+		w := openWorldAt(t, 1, c.voters, 1)
 		w.retire(c.member)
 		require.True(t, w.members[c.member].Retired(), "%+v", c)
 	}
 }
 
-func TestVotersAndRecentClientsLearnThatNoMajorityRemains(t *testing.T) {
+func TestVotersAndRecentClientsAtLevel1LearnThatNoMajorityRemains(t *testing.T) {
 	for _, order := range [][]int{{0, 1}, {1, 0}, {1, 2}, {0, 2}, {0, 1, 2}, {2, 1, 0}} {
 		for _, gap := range []int{0, 5} {
-			w := openWorld(t, 3, 1)
+			w := openWorldAt(t, 1, 3, 1)
 			w.mustList(3)
 			w.run(2 * lease)
 			w.mustList(3) // only the leader has heard from it lately

@@ -9,6 +9,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
@@ -42,6 +43,21 @@ func (b *babbler) id(slot int) uint64 {
 	return b.members[slot].voter.id
 }
 
+func (b *babbler) lease() time.Duration {
+	return []time.Duration{lease, lease, lease / 4, 4 * lease, 0, 1}[b.choose(6)]
+}
+
+func (b *babbler) list() address.List {
+	return address.NewList([][]string{b.voters, b.voters, b.voters, nil, {"b:1"}, {"a:1", "b:1", "z:1"}}[b.choose(6)])
+}
+
+func (b *babbler) roster() (r roster) {
+	for slot, addr := range b.list() {
+		r = append(r, rosterEntry{id: b.id(slot), addr: addr, lease: b.lease()})
+	}
+	return r
+}
+
 func (b *babbler) request(group, index uint64) request {
 	return request{
 		op: operation(b.choose(int(opSettle) + 1)), token: uint64(b.choose(8)), group: b.near(group),
@@ -56,7 +72,7 @@ func (b *babbler) message(from, to int) *message {
 		group, term = r.group, r.term
 		index, _ = r.log.LastIndex()
 	}
-	m := &message{kind: kind(b.choose(16)), group: b.near(group)}
+	m := &message{kind: kind(b.choose(16)), level: 1 + b.choose(2), group: b.near(group)}
 	switch m.kind {
 	case kindRequest:
 		m.request = b.request(group, index)
@@ -65,15 +81,19 @@ func (b *babbler) message(from, to int) *message {
 		m.reply = reply{
 			verdict: verdict(b.choose(int(verdictOpening) + 1)), asked: c.group, group: m.group, index: b.near(index),
 			departed: slotSet(b.choose(8)), silent: slotSet(b.choose(8)), listing: []byte{byte(b.choose(3))},
+			leaseCap: b.lease(), list: b.list(), change: Change{To: b.list(), WaitingFor: b.list()}, deserted: b.flip(),
 		}
 		if len(c.calls) > 0 {
 			m.reply.token = c.calls[0].token
 		}
 	case kindPoll, kindPollBack, kindAnswer:
 		s := status{id: b.id(from), group: m.group * uint64(b.choose(2)), hasRoster: b.flip(), hasLeader: b.flip()}
-		m.poll = poll{status: s, nonce: v.pollNonce, sentAt: time.Duration(b.near(uint64(v.now)))}
+		s.lease, s.leaving, s.leading = b.lease(), b.choose(4) == 3, b.flip()
+		m.poll = poll{status: s, lists: voterLists{voters: b.list(), former: b.list()}, nonce: v.pollNonce, sentAt: time.Duration(b.near(uint64(v.now)))}
 	case kindGoodbye:
-		m.goodbye = goodbye{id: b.id(from), departed: slotSet(b.choose(8)), clients: []string{"", "a:1", "z:1"}}
+		m.goodbye = goodbye{id: b.id(from), departed: slotSet(b.choose(8)), callers: []string{"", "a:1", "z:1"}}
+	case kindDismissal:
+		m.dismissal = dismissal{id: b.id(to), leaving: b.flip(), group: m.group, index: b.near(index), list: b.list()}
 	default:
 		m.kind, m.raft = kindRaft, b.raft(group, term, index)
 		m.raft.From, m.raft.To = new(b.id(from)), new(b.id(to))
@@ -100,8 +120,8 @@ func (b *babbler) raft(group, term, index uint64) *pb.Message {
 	case pb.MsgSnap:
 		s := newState()
 		s.index, s.term, s.open, s.settled = b.near(index+1), b.near(term), b.flip(), b.flip()
-		if s.roster = (roster{b.id(0), b.id(1), b.id(2)}); b.flip() {
-			s.outgoing = roster{b.id(0), b.id(1), b.id(2)}
+		if s.list, s.roster = b.list(), b.roster(); b.flip() {
+			s.nextList, s.outgoing = b.list(), b.roster()
 		}
 		m.Snapshot = s.snapshot(s.encode())
 	}
@@ -118,6 +138,9 @@ func (b *babbler) entry(group, term, index uint64) *pb.Entry {
 	for range b.choose(4) {
 		single := &pb.ConfChangeSingle{Type: pb.ConfChangeType(b.choose(5)).Enum(), NodeId: new(b.id(b.choose(3)))}
 		change.Changes = append(change.Changes, single)
+	}
+	if b.flip() {
+		change.Context = (&configuration{list: b.list(), roster: b.roster()}).encode()
 	}
 	data, err := proto.Marshal(change)
 	require.NoError(b.t, err)
@@ -143,7 +166,7 @@ func babble(t *testing.T, script []byte) Counters {
 		case 6, 7, 8:
 			w.run(lease >> (2 + b.choose(8)))
 		default:
-			w.deliver(&packet{from, to, b.message(from, to).encode(wire.NewWriter())})
+			w.deliver(&packet{from: from, to: to, body: b.message(from, to).encode(wire.NewWriter())})
 		}
 		require.Less(t, len(w.events), 10000, "packets multiply")
 	}

@@ -2,11 +2,14 @@ package raftstore
 
 import (
 	"bytes"
+	"encoding/binary"
 	"maps"
 	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
+
+	"github.com/godmutex/go-dmutex/internal/address"
 )
 
 const (
@@ -16,7 +19,11 @@ const (
 
 // serving is a voter's unanswered requests.
 type serving struct {
-	reads []caller          // awaiting confirmation that this is still the leader, oldest first
+	reads         []read // awaiting confirmation that this is still the leader, oldest first
+	lastRead      uint64 // the number of the latest confirmation that Raft was asked for
+	confirmedRead uint64 // the number of the latest that it has given
+	readAgain     bool   // Raft may never give those that it has been asked for
+
 	swaps map[uint64]caller // in the log, by token
 
 	// Clients that find no leader ask every voter. Each keeps the requests until the next copy is due, so that whoever
@@ -27,25 +34,37 @@ type serving struct {
 
 // A caller is where a reply goes.
 type caller struct {
-	address      string
+	addr address.Address
+	callerInfo
 	token, asked uint64
-	list         bool
+}
+
+// A read is a request that only needs a majority to confirm the leader.
+type read struct {
+	caller
+	number uint64 // of the first confirmation that counts for it
+
+	// index is the end of the log when the request came. The read waits for that entry, and not only for those that Raft
+	// knows to be committed, because a follower may have acted on it already. See commitEarly.
+	index uint64
+
+	wantsRecords bool
 }
 
 type parkedRequest struct {
 	request
-	from  string
+	from  caller
 	until time.Duration
 }
 
 func (v *voter) canServe() bool {
-	return v.established() && v.replica.state.open && v.giveUpAt == never
+	return v.established() && v.replica.state.open && (!v.stopping || v.retired)
 }
 
-func (v *voter) handleRequest(from string, slot int, q request) {
-	if slot == noSlot {
-		v.noteClient(from)
-	}
+func (v *voter) handleRequest(addr address.Address, m *message) {
+	q := m.request
+	from := caller{addr: addr, callerInfo: m.caller, token: q.token, asked: q.group}
+	v.noteCaller(addr, m.level)
 	if v.canServe() {
 		v.serve(from, &q)
 		return
@@ -55,11 +74,16 @@ func (v *voter) handleRequest(from string, slot int, q request) {
 		v.parked = append(v.parked, parkedRequest{request: q, from: from, until: v.now + v.lease.RaftLongestResend()*9/8})
 		v.parkedSize += len(q.value)
 	}
-	v.reply(caller{address: from, token: q.token, asked: q.group}, v.rejection())
+	v.reply(from, v.rejection())
 }
 
-func (v *voter) serve(from string, q *request) {
-	c := caller{address: from, token: q.token, asked: q.group}
+func (v *voter) serve(c caller, q *request) {
+	if q.group == 0 && c.settings != v.own.hash() {
+		if released := v.releasedProcesses(); released != nil {
+			v.reply(c, reply{verdict: verdictReleased, blamed: released})
+			return
+		}
+	}
 	ours := q.group == v.replica.group
 	switch {
 	case len(v.reads) >= maxCallers || len(v.swaps) >= maxCallers:
@@ -75,13 +99,20 @@ func (v *voter) serve(from string, q *request) {
 		}
 	default:
 		// Even "this is another group" waits for a majority, or the last leader of a dead group could say it.
-		c.list = ours && q.op == opList
-		if slices.Contains(v.reads, c) {
-			return // the slower the leader, the more copies come; any heartbeat confirms the first
+		if slices.ContainsFunc(v.reads, func(r read) bool { return r.token == c.token && r.asked == c.asked && r.addr.Equal(c.addr) }) {
+			return // a slow leader gets many copies, and any heartbeat confirms the first
 		}
-		v.reads = append(v.reads, c)
-		v.drive(func(raw *raft.RawNode) { raw.ReadIndex(nil) })
+		last, _ := v.replica.log.LastIndex()
+		v.reads = append(v.reads, read{caller: c, number: v.lastRead + 1, index: last, wantsRecords: ours && q.op == opList})
+		v.askForRead()
 	}
+}
+
+// askForRead has Raft confirm that this is still the leader. That answers every read so far.
+func (v *voter) askForRead() {
+	v.lastRead++
+	v.readAgain = false
+	v.drive(func(raw *raft.RawNode) { raw.ReadIndex(binary.LittleEndian.AppendUint64(nil, v.lastRead)) })
 }
 
 func (v *voter) expireParked() {
@@ -115,14 +146,21 @@ func (v *voter) answerCallers(out *output) {
 			v.reply(c, outcome)
 		} else if v.hasLeader() && !v.leading() && v.awaited(outcome.token) {
 			// The leader's reply would say the same, up to one round trip later.
-			v.reply(caller{address: v.Self, token: outcome.token, asked: v.replica.group}, outcome)
+			v.reply(caller{addr: v.self, token: outcome.token, asked: v.replica.group}, outcome)
 		}
 	}
-	confirmed := min(out.reads, len(v.reads))
+	v.confirmedRead = max(v.confirmedRead, out.read)
+	confirmed := 0
+	for _, r := range v.reads {
+		if r.number > v.confirmedRead || r.index > v.replica.state.index || !v.leading() {
+			break
+		}
+		confirmed++
+	}
 	var listing []byte
 	for _, c := range v.reads[:confirmed] {
-		if !c.list {
-			v.reply(c, reply{verdict: verdictProbed})
+		if !c.wantsRecords {
+			v.reply(c.caller, reply{verdict: verdictProbed})
 			continue
 		}
 		if listing == nil {
@@ -130,7 +168,7 @@ func (v *voter) answerCallers(out *output) {
 			encodeRecords(v.scratch, v.replica.state.records)
 			listing = v.scratch.Record()
 		}
-		v.reply(c, reply{verdict: verdictDone, listing: listing})
+		v.reply(c.caller, reply{verdict: verdictDone, listing: listing})
 	}
 	v.reads = slices.Delete(v.reads, 0, confirmed)
 }
@@ -138,34 +176,46 @@ func (v *voter) answerCallers(out *output) {
 // dismissCallers tells those who wait for a leader that has stepped down to ask elsewhere.
 func (v *voter) dismissCallers() {
 	for _, c := range v.reads {
-		v.reply(c, reply{verdict: verdictNoLeader})
+		v.reply(c.caller, reply{verdict: verdictNoLeader})
 	}
 	for _, token := range slices.Sorted(maps.Keys(v.swaps)) {
 		v.reply(v.swaps[token], reply{verdict: verdictNoLeader})
 	}
-	v.reads = nil
+	v.reads, v.readAgain = nil, false
 	clear(v.swaps)
 }
 
 // rejection says why this voter cannot serve.
 func (v *voter) rejection() reply {
-	switch {
-	case v.established() && !v.replica.state.open:
+	if v.established() && !v.replica.state.open {
 		return reply{verdict: verdictOpening}
-	case v.hasLeader() || v.answering(func(a *answer) bool { return a.hasLeader }) != 0:
+	}
+	if v.hasLeader() || slices.ContainsFunc(v.peers, func(p *peer) bool { return v.answered(p) && p.answer.hasLeader }) {
 		return reply{verdict: verdictFollower}
 	}
-	silent := v.others() &^ v.answering(func(*answer) bool { return true })
-	if v.replica == nil {
-		return reply{verdict: verdictUnfounded, silent: silent}
+	silent := filter(v.withoutSelf(v.participants()), func(addr address.Address) bool { return !v.answered(v.peer(addr)) })
+	p := reply{verdict: verdictNoLeader, silent: slotsOf(v.own.voters, silent.Contains), blamed: silent[:min(len(silent), maxRoster)]}
+	if v.replica == nil || v.joiners != nil {
+		p.verdict = verdictUnfounded
 	}
-	return reply{verdict: verdictNoLeader, silent: silent}
+	return p
 }
 
 func (v *voter) reply(to caller, p reply) {
-	p.token, p.asked, p.departed = to.token, to.asked, v.departed
+	p.token, p.asked, p.departed, p.deserted = to.token, to.asked, v.departedSlots(), !v.retired && v.deserted()
 	if p.verdict.served() {
-		p.group, p.index = v.replica.group, v.replica.state.index
+		s := v.replica.state
+		p.group, p.index, p.leaseCap = v.replica.group, s.index, max(s.roster.longestLease(), v.pace.Duration())
+		if v.leading() && v.own.level >= 2 {
+			p.change = v.change()
+		}
 	}
-	v.send(to.address, &message{kind: kindReply, reply: p})
+	list := v.inForce
+	if p.verdict.served() {
+		list = v.replica.state.list
+	}
+	if to.list != hashList(list) || p.verdict.served() && to.asked != p.group {
+		p.list = list
+	}
+	v.send(to.addr, &message{kind: kindReply, reply: p})
 }

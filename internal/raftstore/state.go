@@ -13,8 +13,8 @@ import (
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
-// These limits keep a snapshot, the largest packet, under 1 MiB: maxStoreSize, 18 bytes for each receipt, and the rest
-// in a few hundred.
+// These limits keep a snapshot, the largest packet, under 1 MiB: maxStoreSize, 18 bytes for each receipt, and the
+// configuration in under 32 KiB.
 const (
 	maxKeySize     = 255
 	maxValueSize   = 256 << 10
@@ -39,10 +39,9 @@ func recordSize(key string, value []byte) int { return len(key) + len(value) + r
 // A state is what Raft replicates: the effect of the log up to index.
 type state struct {
 	index, term uint64
-	roster      roster // empty until the first snapshot
-	outgoing    roster // empty except during a joint change
-	open        bool   // the first Lease is over
-	settled     bool   // opSettle has followed the last change of roster
+	configuration
+	open    bool // the first Lease is over
+	settled bool // opSettle has followed the last change of roster
 
 	records []store.Record // sorted by key; a value is never changed in place
 	size    int            // the sum of recordSize
@@ -60,13 +59,6 @@ type receipt struct {
 }
 
 func newState() *state { return &state{byToken: make(map[uint64]int)} }
-
-func (s *state) joint() bool { return len(s.outgoing) > 0 }
-
-// hasQuorum reports whether the IDs that pass test are a majority of the roster, and during a joint change of both.
-func (s *state) hasQuorum(test func(id uint64) bool) bool {
-	return s.roster.hasMajority(test) && (!s.joint() || s.outgoing.hasMajority(test))
-}
 
 // versionAt is the version that a swap at index writes. The group's ID is an offset, so that a version read in one
 // group matches nothing in the next.
@@ -139,25 +131,36 @@ func (r receipt) outcome(q *request) (verdict, int64) {
 
 // snapshot wraps data, the encoding of s.
 func (s *state) snapshot(data []byte) *pb.Snapshot {
-	configuration := &pb.ConfState{
-		Voters:         slices.Clone(s.roster),
-		VotersOutgoing: slices.Clone(s.outgoing),
-		AutoLeave:      new(s.joint()),
-	}
+	configuration := &pb.ConfState{Voters: s.roster.ids(), VotersOutgoing: s.outgoing.ids(), AutoLeave: new(s.joint())}
 	return &pb.Snapshot{
 		Data:     data,
 		Metadata: &pb.SnapshotMetadata{Index: new(s.index), Term: new(s.term), ConfState: configuration},
 	}
 }
 
-func (s *state) encode() []byte {
+// encode returns a record of two others. The first is all that level 1 knows of, and the second is the configuration.
+func (s *state) encode() []byte { return joinSnapshot(s.encodeContent(), s.configuration.encode()) }
+
+func joinSnapshot(content, configuration []byte) []byte {
+	w := wire.NewWriter()
+	w.Bytes(content)
+	w.Bytes(configuration)
+	return w.Record()
+}
+
+func splitSnapshot(data []byte) (content, configuration []byte) {
+	r := wire.NewReader(data)
+	return r.Bytes(), r.Bytes()
+}
+
+func (s *state) encodeContent() []byte {
 	w := wire.NewWriter()
 	w.Uint(s.index)
 	w.Uint(s.term)
 	w.Bool(s.open)
 	w.Bool(s.settled)
 	w.Bool(s.joint())
-	for _, id := range slices.Concat(s.roster, s.outgoing) {
+	for _, id := range slices.Concat(s.roster, s.outgoing).ids() {
 		w.Uint(id)
 	}
 	encodeRecords(w, s.records)
@@ -174,15 +177,23 @@ func (s *state) encode() []byte {
 	return w.Record()
 }
 
-// decodeState returns a state that shares nothing with data.
-func decodeState(data []byte, size int) (*state, error) {
-	r, s := wire.NewReader(data), newState()
+// decodeState returns a state that shares nothing with data. A snapshot from a level 1 voter has no configuration, and
+// then that follows from the receiver's own settings.
+func decodeState(data []byte, own *settings) (*state, error) {
+	content, configuration := splitSnapshot(data)
+	r, s := wire.NewReader(content), newState()
 	s.index, s.term = r.UintUpTo(maxIndex), r.UintUpTo(maxIndex)
 	s.open, s.settled = r.Bool(), r.Bool()
-	joint := r.Bool()
-	s.roster = decodeRoster(r, size)
-	if joint {
-		s.outgoing = decodeRoster(r, size)
+	if joint := r.Bool(); len(configuration) > 0 {
+		var err error
+		s.configuration, err = decodeConfiguration(configuration)
+		r.Fail(err)
+		decodeIDs(r, len(s.roster)+len(s.outgoing))
+	} else {
+		s.list, s.roster, s.foundingWait = own.voters, decodeRosterBySlot(r, own), own.lease
+		if joint {
+			s.nextList, s.outgoing = own.voters, decodeRosterBySlot(r, own)
+		}
 	}
 	s.records = decodeRecords(r)
 	for _, record := range s.records {
@@ -199,14 +210,20 @@ func decodeState(data []byte, size int) (*state, error) {
 	return s, r.Err()
 }
 
-func decodeRoster(r *wire.Reader, size int) roster {
-	ids := make(roster, size)
-	for slot := range ids {
-		if ids[slot] = decodeID(r); slotOfID(ids[slot]) != slot {
-			r.Fail(errors.New("a voter in another's slot"))
-		}
+func decodeIDs(r *wire.Reader, count int) []uint64 {
+	ids := make([]uint64, count)
+	for i := range ids {
+		ids[i] = decodeID(r)
 	}
 	return ids
+}
+
+func decodeRosterBySlot(r *wire.Reader, own *settings) roster {
+	entries, ok := rosterBySlot(decodeIDs(r, len(own.voters)), own.voters, own.lease)
+	if !ok {
+		r.Fail(errors.New("a roster without one voter in each slot"))
+	}
+	return entries
 }
 
 func encodeRecords(w *wire.Writer, records []store.Record) {

@@ -47,7 +47,7 @@ func TestMisdeliveredPacketsDoNoHarm(t *testing.T) {
 		w.hostile = true
 		w.route = func(p *packet) []time.Duration {
 			for _, delay := range []time.Duration{latency / 2, w.upTo(2 * lease)} {
-				stray := &packet{p.from, w.random.IntN(len(w.members)), p.body}
+				stray := &packet{from: p.from, to: w.random.IntN(len(w.members)), body: p.body}
 				if stray.to != p.from && w.random.IntN(4) == 0 {
 					w.after(delay, func() { w.deliver(stray) })
 				}
@@ -76,7 +76,7 @@ func TestGoodbyeToAnEarlierProcessDoesNotCutALeaveShort(t *testing.T) {
 	w := openWorld(t, 3, 1)
 	late := message{kind: kindGoodbye, goodbye: goodbye{id: 0x10, departed: 0b111}}
 	client := w.members[3]
-	w.deliver(&packet{0, 3, late.encode(wire.NewWriter())})
+	w.deliver(&packet{from: 0, to: 3, body: late.encode(wire.NewWriter())})
 	require.False(t, client.Deserted())
 	require.NoError(t, w.call(3, storecall.Call{}).Err)
 }

@@ -2,6 +2,7 @@ package raftstore
 
 import (
 	"bytes"
+	"cmp"
 	"container/heap"
 	"fmt"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
@@ -63,6 +65,11 @@ type member struct {
 	results []storecall.Result
 	sent    int
 
+	// What its next process is started with. The world's voters and lease stand in for zero.
+	voters, former []string
+	lease          time.Duration
+	level          int
+
 	// How long after it is due a member that is short of CPU handles a packet or a timer.
 	packetLag, timerLag time.Duration
 }
@@ -70,6 +77,7 @@ type member struct {
 type packet struct {
 	from, to int
 	body     []byte
+	sender   *settings // nil if the packet is forged
 }
 
 type event struct {
@@ -98,7 +106,7 @@ func (e *events) Pop() any {
 func newWorld(t testing.TB, seed uint64, voters, clients int) *world {
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), lease: lease}
 	for i := range voters + clients {
-		m := &member{address: fmt.Sprintf("%c:1", 'a'+i), rate: 1}
+		m := &member{address: fmt.Sprintf("%c:1", 'a'+i), rate: 1, level: 2}
 		w.members = append(w.members, m)
 		if i < voters {
 			w.voters = append(w.voters, m.address)
@@ -108,8 +116,11 @@ func newWorld(t testing.TB, seed uint64, voters, clients int) *world {
 }
 
 // openWorld returns a world whose store is serving.
-func openWorld(t testing.TB, voters, clients int) *world {
+func openWorld(t testing.TB, voters, clients int) *world { return openWorldAt(t, 2, voters, clients) }
+
+func openWorldAt(t testing.TB, level, voters, clients int) *world {
 	w := newWorld(t, 1, voters, clients)
+	w.setLevel(level)
 	w.startAll()
 	w.run(lease + 10*roundTrip)
 	return w
@@ -136,8 +147,12 @@ func (w *world) start(i int) {
 	m := w.members[i]
 	m.origin = time.Duration(w.random.Int64N(int64(time.Hour))) - w.now
 	m.wakeAt, m.tickAt, m.waiting, m.results = 0, never, make(map[uint64]func(storecall.Result)), nil
+	voters := m.voters
+	if voters == nil {
+		voters = w.voters
+	}
 	m.Node = New(Config{
-		Self: m.address, Voters: w.voters, Lease: w.lease,
+		Self: m.address, Voters: voters, FormerVoters: m.former, Lease: cmp.Or(m.lease, w.lease), Level: m.level,
 		Rand: rand.New(rand.NewPCG(w.random.Uint64(), 0)),
 		Send: func(to string, body []byte) { w.send(i, to, body) },
 		Done: func(r storecall.Result) { m.results = append(m.results, r) },
@@ -157,6 +172,8 @@ func sum(c Counters, m *member) Counters {
 		c.FoundedAnew += more.FoundedAnew
 		c.VotersReplaced += more.VotersReplaced
 		c.SnapshotsRestored += more.SnapshotsRestored
+		c.Shrinks += more.Shrinks
+		c.ListsChanged += more.ListsChanged
 		c.Panics += more.Panics
 	}
 	return c
@@ -179,7 +196,7 @@ func (w *world) send(from int, address string, body []byte) {
 	if to < 0 {
 		return
 	}
-	p := &packet{from, to, bytes.Clone(body)}
+	p := &packet{from: from, to: to, body: bytes.Clone(body), sender: &w.members[from].own}
 	delays := []time.Duration{latency}
 	if w.route != nil {
 		delays = w.route(p)
@@ -192,6 +209,9 @@ func (w *world) send(from int, address string, body []byte) {
 func (w *world) deliver(p *packet) {
 	m := w.members[p.to]
 	w.whenAwake(m, func() {
+		if s := p.sender; s != nil && min(s.level, m.own.level) < 2 && s.hash() != m.own.hash() {
+			return // a member refuses the packet's fingerprint
+		}
 		body := bytes.Clone(p.body)
 		if err := m.Receive(w.clock(m), w.members[p.from].address, body); err != nil && !w.hostile {
 			w.t.Fatalf("%s refused a packet: %v", m.address, err)
@@ -321,7 +341,9 @@ func (w *world) leader() int {
 }
 
 func (w *world) allVoting() bool {
-	return !slices.ContainsFunc(w.members[:len(w.voters)], func(m *member) bool { return m.Node == nil || !m.Voting() })
+	return !slices.ContainsFunc(w.members, func(m *member) bool {
+		return slices.Contains(w.voters, m.address) && (m.Node == nil || !m.Voting())
+	})
 }
 
 // drop loses the packets that match, until the route is set again.
@@ -329,7 +351,7 @@ func (w *world) drop(match func(p *packet, m *message) bool) {
 	reader := wire.NewReader(nil)
 	w.route = func(p *packet) []time.Duration {
 		var m message
-		require.NoError(w.t, m.decode(reader, p.body, len(w.voters)))
+		require.NoError(w.t, m.decode(reader, p.body, p.sender))
 		if match(p, &m) {
 			return nil
 		}
@@ -340,6 +362,12 @@ func (w *world) drop(match func(p *packet, m *message) bool) {
 // isolate cuts the given members off from the rest.
 func (w *world) isolate(side ...int) {
 	w.drop(func(p *packet, _ *message) bool { return slices.Contains(side, p.from) != slices.Contains(side, p.to) })
+}
+
+// settingsAt returns the settings of a process at the given level with three voters.
+func settingsAt(level int) *settings {
+	voters := address.NewList([]string{"a:1", "b:1", "c:1"})
+	return &settings{voterLists: voterLists{voters: voters}, lease: lease, level: level}
 }
 
 // withhold drops the packets that match, and collects them to be delivered later.

@@ -8,6 +8,8 @@
 //  2. Trust + WallClockCheck on a slow clock < FoundingWait on a fast one. So every lease of an earlier embedded store
 //     is over before a new one answers.
 //
+// While a level 1 voter may run, safety also depends on RaftShrinkGuard.
+//
 // The other files hold durations that decide only how soon something happens. The tests state how they depend on each
 // other.
 package timing

@@ -19,6 +19,7 @@ func TestSafety(t *testing.T) {
 		noticed := stretched(l.Trust() + l.WallClockCheck())
 		require.Less(t, noticed, l.Expiry(), "a holder notices its loss before it is evicted")
 		require.Less(t, noticed, l.FoundingWait(), "a holder notices its loss before a new store answers")
+		require.Less(t, stretched(l.RaftPollValidity()), l.RaftShrinkGuard(), "no founder uses the answer of a sole voter")
 	}
 }
 
