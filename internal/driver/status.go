@@ -65,6 +65,9 @@ func (h *statusHost) OwnReport() *status.Report {
 	for uses := []engine.Use(nil); more; runtime.Gosched() {
 		uses, more = d.readUses(walk, uses[:0])
 		for _, u := range uses {
+			if u.Lost {
+				continue
+			}
 			report.Entries = append(report.Entries,
 				status.Entry{Lock: u.Name, Holding: u.Holding, Claim: status.Claim{Shared: u.Shared, Token: u.Token, Age: u.Age}})
 		}

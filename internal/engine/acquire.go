@@ -15,8 +15,9 @@ func (e *Engine) Acquire(now time.Duration, r *Request, name string, options Opt
 	if options.Shared {
 		r.mode = algorithm.Shared
 	}
-	if len(options.Also) > 0 || options.Limited || options.MinHold > 0 {
-		r.options = &optionState{minHold: options.MinHold}
+	if len(options.Also) > 0 || options.Limited || options.MinHold > 0 || options.MaxHold > 0 || options.Note != "" ||
+		options.Slots > 0 {
+		r.options = &optionState{minHold: options.MinHold, maxHold: options.MaxHold, note: options.Note}
 	}
 	if len(options.Also) > 0 {
 		all := append([]string{name}, options.Also...)
@@ -27,7 +28,12 @@ func (e *Engine) Acquire(now time.Duration, r *Request, name string, options Opt
 	}
 	e.counters.Waiting++
 	e.requests.PushBack(&r.listed)
-	e.start(r, name)
+	if options.Slots > 0 {
+		r.options.slot = &slotState{key: poolKey{name: name, size: options.Slots}}
+		e.joinPool(r, false)
+	} else {
+		e.start(r, name)
+	}
 	switch {
 	case e.closing:
 		e.refuse(r, Closed)
@@ -39,7 +45,7 @@ func (e *Engine) Acquire(now time.Duration, r *Request, name string, options Opt
 	e.settle()
 }
 
-// Release ends r, whether it waits, is held or is lost. On any other it does nothing.
+// Release ends r, whether it waits, is held, is lost or is revoked. On any other it does nothing.
 func (e *Engine) Release(now time.Duration, r *Request) {
 	e.begin(now)
 	if r.state == Held && e.passes.lapsing() {
@@ -48,23 +54,37 @@ func (e *Engine) Release(now time.Duration, r *Request) {
 	switch r.state {
 	case Waiting:
 		e.withdraw(r)
-	case Held, Lost:
-		e.counters.Held--
-		e.counters.Released++
-		e.counters.HoldTime += now - r.since
-		if r.state == Lost {
-			e.unreleasedLost--
-		}
-		if r.state == Held && r.options != nil && now-r.since < r.options.minHold && !e.closing {
-			e.timers.set(r, after(r.since, r.options.minHold))
-		} else {
-			e.end(r, r.nameCount())
-		}
+	case Held, Lost, Revoked:
+		e.releaseHold(r)
 	default:
 		return
 	}
 	r.state = Released
 	e.settle()
+}
+
+func (e *Engine) releaseHold(r *Request) {
+	e.counters.Held--
+	e.counters.Released++
+	e.counters.HoldTime += e.now - r.since
+	o := r.options
+	if o != nil {
+		if e.timers.stop(r); o.slot != nil {
+			*e.semaphores.hint(o.slot.key.name) = o.slot.slot
+		}
+	}
+	switch {
+	case r.state == Revoked:
+		e.unreleasedRevoked--
+		e.end(r, 0)
+	case r.state == Lost:
+		e.unreleasedLost--
+		e.end(r, r.nameCount())
+	case o != nil && e.now-r.since < o.minHold && !e.closing:
+		e.timers.set(r, after(r.since, o.minHold))
+	default:
+		e.end(r, r.nameCount())
+	}
 }
 
 // start puts a request in the queue of its first name, unless it has to be parked.
@@ -94,6 +114,9 @@ func (e *Engine) dequeue(r *Request) {
 // admit makes the first waiter a holder. It then goes on to its next name, or is granted.
 func (e *Engine) admit(l *lock) {
 	e.budget.Spend()
+	if first := l.waiters.Front().Value.request; first.isScout() {
+		e.replaceScout(l, first)
+	}
 	entry := l.waiters.Front()
 	r := entry.Value.request
 	l.waiters.Remove(entry)
@@ -111,7 +134,9 @@ func (e *Engine) admit(l *lock) {
 			return
 		}
 		o.try.active = false
-		e.timers.stop(r)
+		if e.timers.stop(r); o.maxHold > 0 {
+			e.timers.set(r, after(e.now, o.maxHold))
+		}
 		for taken := range r.locks() {
 			e.touch(taken) // a try that has won is a use, which the probes there must hear of
 		}
@@ -138,9 +163,12 @@ func (e *Engine) withdraw(r *Request) {
 		e.timers.stop(r)
 		e.endProbe(r)
 	}
-	if r.parked() {
+	switch {
+	case r.parked():
 		e.removeParked(r)
-	} else {
+	case r.pooled():
+		e.leavePool(r)
+	default:
 		e.dequeue(r)
 	}
 	e.end(r, r.taken())
@@ -174,10 +202,15 @@ func (e *Engine) startOver(r *Request) {
 }
 
 func (e *Engine) timeUp(r *Request) {
-	if r.state == Waiting {
+	switch {
+	case r.isScout():
+		e.setProgress(r, overdue)
+	case r.state == Waiting:
 		e.beginTry(r)
-	} else {
+	case r.state == Released:
 		e.endMinHold(r)
+	case r.state == Held && !e.passes.lapsing(): // a lost hold has no MaxHold
+		e.revoke(r, "")
 	}
 }
 

@@ -24,6 +24,23 @@ type Host interface {
 
 	// Lost says that r was Held and is now Lost. After a lapse with many holds, that may take several events.
 	Lost(r *Request, cause error)
+
+	// Revoked says that r was Held and is now Revoked, by the member at the given address or, if that is empty, by its
+	// own MaxHold. Its names are freed when this returns, so its owner must have been told by then.
+	Revoked(r *Request, by string)
+
+	// Heard says that an inquiry's state or holders have changed.
+	Heard(q *Inquiry)
+}
+
+// Config describes the engine's member.
+type Config struct {
+	Addr, Info string // shown with its holds
+	NoCache    bool   // give every grant back after one use
+
+	// ScoutPatience is how long a semaphore waits to hear of one slot before it asks for another as well.
+	ScoutPatience time.Duration
+	Seed          uint64 // picks slots
 }
 
 // Counters describe an engine's work since it was made, and that of its sources.
@@ -32,6 +49,7 @@ type Counters struct {
 	WaitTime, HoldTime             time.Duration // summed over Acquired, and over Released
 	Waiting, Held                  int           // now; a lost hold counts as held until it is released
 
+	Revoked     uint64 // they count as Lost too
 	CarriedOver uint64 // held names that were claimed in a hand-over
 	Visits      uint64 // see grant.Budget
 
@@ -40,6 +58,7 @@ type Counters struct {
 
 // An Engine is one member's locks. It is not safe for concurrent use.
 type Engine struct {
+	config   Config
 	host     Host
 	now      time.Duration
 	budget   grant.Budget
@@ -63,13 +82,19 @@ type Engine struct {
 	parked map[*lock]*list.List[*Request] // by the lock whose lost hold blocks them
 	passes passes
 
-	unreleasedLost int
-	closing        bool
+	semaphores semaphores
+	inquiries  inquiries
+
+	unreleasedLost, unreleasedRevoked int
+	closing                           bool
 }
 
-// New returns an engine that has no source yet. With noCache it gives every grant back after one use.
-func New(host Host, noCache bool) *Engine {
-	return &Engine{host: host, cache: newCache(noCache), parked: map[*lock]*list.List[*Request]{}}
+// New returns an engine that has no source yet.
+func New(config Config, host Host) *Engine {
+	return &Engine{
+		config: config, host: host, cache: newCache(config.NoCache), parked: map[*lock]*list.List[*Request]{},
+		semaphores: semaphores{shared: map[poolKey]*pool{}, random: config.Seed},
+	}
 }
 
 // Environment returns what a source needs from this engine. The caller adds the lease.
@@ -92,6 +117,8 @@ func (e *Engine) replaceSource(source grant.Source) {
 	e.generation++
 	e.passes.stopClaiming()
 	e.tries.forgetProbes()
+	e.inquiries.byWatch = nil
+	e.inquiries.restartAll()
 	for !e.cache.locks.Empty() {
 		l := e.cache.locks.Front().Value
 		e.cache.remove(l)
@@ -105,8 +132,8 @@ func (e *Engine) Counters() Counters {
 	return e.counters
 }
 
-// Held returns Counters().Held.
-func (e *Engine) Held() int { return e.counters.Held }
+// Held returns the number of holds that are not released, leaving out the revoked ones, whose owners may be stuck.
+func (e *Engine) Held() int { return e.counters.Held - e.unreleasedRevoked }
 
 // HasLostHolds reports whether a hold was lost and its owner may still be at work.
 func (e *Engine) HasLostHolds() bool { return e.unreleasedLost > 0 || e.passes.lapsing() }
@@ -164,7 +191,7 @@ func (e *Engine) settle() {
 // step does one kind of further work, and reports whether there was any.
 func (e *Engine) step() bool {
 	return e.refuseBusyTries() || e.continuePasses() || e.source != nil && e.source.Step() ||
-		e.startProbes() || e.resumeStalled()
+		e.startProbes() || e.widenPools() || e.resumeStalled() || e.restartInquiries()
 }
 
 func (e *Engine) touch(l *lock) {

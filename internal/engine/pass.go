@@ -43,6 +43,7 @@ func (e *Engine) Lapse(now time.Duration, cause error) {
 func (e *Engine) Close(now time.Duration) {
 	if !e.closing {
 		e.closing, e.passes.closing = true, e.requests.Walk()
+		e.inquiries.restartAll()
 	}
 	e.Settle(now)
 }
@@ -73,6 +74,7 @@ func (e *Engine) lapse(r *Request) {
 		e.lose(r)
 	case r.state == Released:
 		e.endMinHold(r)
+	case r.isScout(): // it goes when its pool's last waiter does
 	case r.trying():
 		e.refuse(r, NoLease)
 	case r.state == Waiting && r.taken() > 0:
@@ -88,10 +90,10 @@ func (e *Engine) lose(r *Request) {
 }
 
 func (e *Engine) close(r *Request) {
-	switch r.state {
-	case Waiting:
+	switch {
+	case r.state == Waiting && !r.isScout():
 		e.refuse(r, Closed)
-	case Released:
+	case r.state == Released:
 		e.endMinHold(r)
 	}
 }
@@ -118,7 +120,7 @@ func (e *Engine) nextClaim() (grant.Claim, bool) {
 		for l := range r.locks() {
 			p.toClaim = append(p.toClaim, l)
 		}
-		if r.trying() {
+		if r.trying() && !r.pooled() {
 			e.tries.needProbe(r)
 		}
 	}

@@ -20,6 +20,7 @@ const (
 	Busy
 	NoLease
 	Closed
+	Revoked // and not yet released
 )
 
 // Options modify a request.
@@ -29,6 +30,9 @@ type Options struct {
 	Limited bool // MaxWait applies
 	MaxWait time.Duration
 	MinHold time.Duration
+	MaxHold time.Duration // zero for none
+	Note    string
+	Slots   int // if not zero, the name is that of a semaphore of this size, and Shared and Also are not set
 }
 
 // A Request is one acquisition, from asking to release. The caller allocates it, and uses it once.
@@ -47,13 +51,15 @@ type Request struct {
 // optionState is the part of a Request that only options need.
 type optionState struct {
 	// Names are taken one at a time, in sorted order, so that no two requests can wait for each other.
-	names   []string                   // nil without Also
+	names   []string                   // nil without Also, until the hold is revoked
 	entries []list.Element[queueEntry] // at names[1:]
 	taken   int
 
-	minHold time.Duration
-	timer   timer // MaxWait while waiting, and MinHold after release
-	try     try
+	minHold, maxHold time.Duration
+	timer            timer // MaxWait while waiting, MaxHold while held, and MinHold after release
+	note             string
+	slot             *slotState // nil unless the request is for a semaphore
+	try              try
 
 	blockedBy *lock // nil unless the request is parked
 	parked    list.Element[*Request]
@@ -65,7 +71,7 @@ func (r *Request) State() State { return r.state }
 // Token returns the fencing token, or zero if the request was never granted.
 func (r *Request) Token() int64 { return r.token }
 
-// Names returns the names of a request that waits, is held or is lost.
+// Names returns the names of a request that is held, lost or revoked.
 func (r *Request) Names() []string {
 	if r.options != nil && r.options.names != nil {
 		return r.options.names
@@ -101,6 +107,15 @@ func (r *Request) taken() int {
 		return 0
 	}
 	return r.options.taken
+}
+
+func (r *Request) shared() bool { return r.mode == algorithm.Shared }
+
+func (r *Request) note() string {
+	if r.options == nil {
+		return ""
+	}
+	return r.options.note
 }
 
 func (r *Request) parked() bool { return r.options != nil && r.options.blockedBy != nil }

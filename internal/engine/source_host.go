@@ -52,6 +52,19 @@ func (h *sourceHost) Found(id uint64, finding grant.Finding) {
 	}
 }
 
+// Holders implements grant.Host.
+func (h *sourceHost) Holders(name string) []grant.Holder { return (*Engine)(h).holders(name) }
+
+// Revoke implements grant.Host.
+func (h *sourceHost) Revoke(q grant.Question) grant.Outcome { return (*Engine)(h).revokeByToken(q) }
+
+// Heard implements grant.Host.
+func (h *sourceHost) Heard(id uint64, holders []grant.Holder, outcome grant.Outcome) {
+	if q := h.inquiries.byWatch[id]; q != nil {
+		(*Engine)(h).hear(q, holders, outcome)
+	}
+}
+
 // Intern implements grant.Host.
 func (h *sourceHost) Intern(name []byte) string {
 	if l, ok := h.locks.GetBytes(name); ok {

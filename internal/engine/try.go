@@ -29,6 +29,10 @@ func (e *Engine) beginTry(r *Request) {
 	switch {
 	case !e.leased || e.passes.lapsing():
 		e.refuse(r, NoLease)
+	case r.pooled():
+		e.leavePool(r)
+		e.joinPool(r, true)
+		r.options.try.active = true
 	case r.parked() || r.awaited().lost():
 		e.refuse(r, Busy)
 	default:
@@ -96,6 +100,10 @@ func (e *Engine) refuseBusyTries() bool {
 	if e.tries.busy.Empty() || !e.budget.Left() {
 		return false
 	}
-	e.refuse(e.tries.busy.Front().Value, Busy)
+	if r := e.tries.busy.Front().Value; r.isScout() {
+		e.scoutIsBlocked(r)
+	} else {
+		e.refuse(r, Busy)
+	}
 	return true
 }

@@ -37,7 +37,14 @@ type Source interface {
 	StartProbe(id uint64, name string, mode algorithm.Mode)
 	EndProbe(id uint64)
 
-	// UseChanged says that Host.Use may now give another answer for the name.
+	// CanWatch reports whether all members understand StartWatch.
+	CanWatch() bool
+
+	// StartWatch asks who holds a name. The Host hears Heard now and after each change, until EndWatch.
+	StartWatch(id uint64, question Question)
+	EndWatch(id uint64)
+
+	// UseChanged says that Host.Use or Host.Holders may now give another answer for the name.
 	UseChanged(name string)
 
 	// Step does some of the work that needs no packet or timer, and reports whether there was any.
@@ -63,6 +70,15 @@ type Host interface {
 
 	// Found passes on what one of this member's probes has found at some member.
 	Found(id uint64, finding Finding)
+
+	// Holders returns this member's valid holds of a name, at most MaxHolders. The caller may keep them.
+	Holders(name string) []Holder
+
+	// Revoke revokes this member's hold that a question names, if it has it.
+	Revoke(q Question) Outcome
+
+	// Heard passes on the answer to one of this member's watches.
+	Heard(id uint64, holders []Holder, outcome Outcome)
 
 	// Intern turns a name in a packet into a string, without allocating if the name is in use here.
 	Intern(name []byte) string

@@ -55,12 +55,14 @@ func TestMessagesHaveTheirGoldenBytesAndMayGainFields(t *testing.T) {
 
 type quietHost struct{}
 
-func (quietHost) Answered(*engine.Request)    {}
-func (quietHost) Lost(*engine.Request, error) {}
+func (quietHost) Answered(*engine.Request)        {}
+func (quietHost) Lost(*engine.Request, error)     {}
+func (quietHost) Revoked(*engine.Request, string) {}
+func (quietHost) Heard(*engine.Inquiry)           {}
 
 func attach(e *engine.Engine, a catalog.Algorithm, epoch uint64, self int, members ...election.Peer) *Run {
 	run := New(0, Config{
-		Environment: e.Environment(), Algorithm: a, Epoch: epoch, ViewID: epoch, Members: members, Self: self,
+		Environment: e.Environment(), Algorithm: a, Epoch: epoch, ViewID: epoch, Members: members, Self: self, Watches: true,
 		Transmit: func(int, grant.Packet) {},
 	})
 	e.Attach(0, run)
@@ -70,7 +72,7 @@ func attach(e *engine.Engine, a catalog.Algorithm, epoch uint64, self int, membe
 var twoMembers = []election.Peer{{Addr: "a"}, {Addr: "b"}}
 
 func TestAMessageThatCannotBeDecodedBreaksTheRunAndAnUnknownTopicDoesNot(t *testing.T) {
-	run := attach(engine.New(quietHost{}, false), catalog.RicartAgrawala, 1, 0, twoMembers...)
+	run := attach(engine.New(engine.Config{}, quietHost{}), catalog.RicartAgrawala, 1, 0, twoMembers...)
 	require.NoError(t, run.Receive(0, 1, grant.Packet{Link: link.Packet{Messages: []byte("\xc4\x02\x7f\xc1")}}))
 	require.False(t, run.Link().Broken())
 	err := run.Receive(0, 1, grant.Packet{Link: link.Packet{Offset: 4, Messages: []byte("\xc4\x02\x01\xc1")}})
@@ -81,16 +83,20 @@ func TestAMessageThatCannotBeDecodedBreaksTheRunAndAnUnknownTopicDoesNot(t *test
 func FuzzMessages(f *testing.F) {
 	f.Add(uint8(0), []byte("\xc4\x07\x04\xa1x\x00\xc3\x00\x00\xc4\x01\x05\xc4\x06\x08\xa1x\x00\xc3\x00"))
 	f.Add(uint8(6), []byte("\xc4\x01\x03\xc4\x06\x06\xa1x\x00\xc3\x01\xc4\x01\x07\xc4\x05\x0a\xa1x\x00\x01"))
+	f.Add(uint8(2), []byte("\xc4\x07\x17\x01\xa1x\x07\xa1a\xc4\x08\x1a\x01\xa0\xa0\xa0\xc2\x07\x00\xc4\x03\x1b\x01\x00\xc4\x02\x18\x01"))
 	f.Fuzz(func(t *testing.T, setup uint8, messages []byte) {
-		e, self := engine.New(quietHost{}, false), int(setup/4%2)
+		e, self := engine.New(engine.Config{}, quietHost{}), int(setup/4%2)
 		run := attach(e, catalog.Algorithm(setup%4), 1, self, twoMembers...)
 		var requests [3]engine.Request
 		e.Acquire(0, &requests[0], "x", engine.Options{Shared: true})
 		e.Acquire(0, &requests[1], "x", engine.Options{Limited: true, Also: []string{"y"}})
+		var inquiry engine.Inquiry
+		e.Watch(0, &inquiry, "x")
 		for r := wire.NewReader(messages); r.More() && r.Bytes() != nil; e.Settle(0) {
 			_ = run.Receive(0, 1-self, grant.Packet{Link: link.Packet{Messages: messages[:r.Consumed()]}})
 		}
 		e.Acquire(0, &requests[2], "x", engine.Options{})
+		e.EndInquiry(0, &inquiry)
 		for i := range requests {
 			e.Release(0, &requests[i])
 		}
@@ -102,7 +108,7 @@ func TestTokensArePositiveAndRiseWhateverTheEpochAndTheTime(t *testing.T) {
 	const maxTime, lastEpoch = 1<<26 - 1, math.MaxInt64 >> 26
 	testflag.SeedRapid()
 	rapid.Check(t, func(t *rapid.T) {
-		e, a := engine.New(quietHost{}, false), catalog.Algorithm(rapid.IntRange(0, 3).Draw(t, "algorithm"))
+		e, a := engine.New(engine.Config{}, quietHost{}), catalog.Algorithm(rapid.IntRange(0, 3).Draw(t, "algorithm"))
 		epoch := rapid.OneOf(rapid.Uint64Range(1, lastEpoch), rapid.Just[uint64](lastEpoch-1)).Draw(t, "epoch")
 		run := attach(e, a, epoch, 0, twoMembers[0])
 		var last int64

@@ -31,6 +31,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/list"
 	"github.com/godmutex/go-dmutex/internal/names"
 	"github.com/godmutex/go-dmutex/internal/probe"
+	"github.com/godmutex/go-dmutex/internal/watch"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -44,6 +45,7 @@ type Config struct {
 	ViewID  uint64 // random, so that telling views apart does not depend on the wall clock behind Epoch
 	Members []election.Peer
 	Self    int
+	Watches bool // all the members understand them
 
 	// Transmit sends a packet to a member, or loses it. It does not keep the packet.
 	Transmit func(to int, packet grant.Packet)
@@ -52,6 +54,7 @@ type Config struct {
 // A Run is one member's part in one view. It is a grant.Source, and is passive.
 type Run struct {
 	*probe.Probes
+	*watch.Watches
 	config Config
 	now    time.Duration
 	clock  grant.Clock
@@ -85,6 +88,7 @@ func New(now time.Duration, config Config) *Run {
 	r.clock.Advance(config.Epoch)
 	r.link = link.New((*linkHost)(r), config.Self, config.Lease)
 	r.Probes = probe.New(config.Environment, (*probeHost)(r), r.link, config.Self)
+	r.Watches = watch.New(config.Environment, (*probeHost)(r), r.link)
 	if config.Algorithm.HasCoordinator() {
 		r.startElection()
 	} else {
@@ -151,7 +155,16 @@ func (r *Run) HasRoom() bool {
 // Step implements grant.Source.
 func (r *Run) Step() bool {
 	return r.link.DeliverOwn() || r.continueReport() || r.gatherer != nil && r.gatherer.continuePublishing() ||
-		r.reviewWaiting() || r.Probes.Step()
+		r.reviewWaiting() || r.Probes.Step() || r.Watches.Step()
+}
+
+// CanWatch implements grant.Source.
+func (r *Run) CanWatch() bool { return r.config.Watches }
+
+// UseChanged implements grant.Source.
+func (r *Run) UseChanged(name string) {
+	r.Probes.UseChanged(name)
+	r.Watches.Changed(name)
 }
 
 // Clock implements grant.Source.
@@ -171,10 +184,10 @@ func (r *Run) Tick(now time.Duration) {
 
 // Idle reports whether the run remembers nothing about any name.
 func (r *Run) Idle() bool {
-	return r.claimed.Len() == 0 && r.Probes.Idle() && (r.algorithm == nil || r.algorithm.Idle())
+	return r.claimed.Len() == 0 && r.Probes.Idle() && r.Watches.Idle() && (r.algorithm == nil || r.algorithm.Idle())
 }
 
-// A probeHost is a Run as its probes see it. Nobody knows who has a name, so each probe goes to every member.
+// A probeHost is a Run as its probes and watches see it. Nobody knows who has a name, so each goes to every member.
 type probeHost Run
 
 func (h *probeHost) Targets(string, algorithm.Mode) iter.Seq[int] {
@@ -185,5 +198,6 @@ func (h *probeHost) Targets(string, algorithm.Mode) iter.Seq[int] {
 	}
 }
 
-func (h *probeHost) Relays(int) bool   { return false }
-func (h *probeHost) IsMember(int) bool { return true }
+func (h *probeHost) Relays(int) bool    { return false }
+func (h *probeHost) IsMember(int) bool  { return true }
+func (h *probeHost) KnowsTargets() bool { return true }

@@ -50,6 +50,8 @@ func (h *linkHost) Deliver(from int, encoded []byte) error {
 		}
 	case wire.TopicProbe, wire.TopicEndProbe, wire.TopicFinding:
 		return r.Probes.Receive(from, topic, reader, r.intern)
+	case wire.TopicWatch, wire.TopicWatchMore, wire.TopicEndWatch, wire.TopicHolder, wire.TopicHoldersDone:
+		return r.Watches.Receive(from, topic, reader, r.intern)
 	case wire.TopicReportClaim:
 		if claim := DecodeReportedClaim(reader, r.intern); reader.Err() == nil && r.gatherer != nil {
 			r.gatherer.handleClaim(from, claim)

@@ -24,7 +24,7 @@ func (m *Member) Counters() Counters {
 	return counters
 }
 
-// Held returns the number of requests that are held, or lost and not released.
+// Held returns the number of requests that are held, or lost with the lease and not released.
 func (m *Member) Held() int { return m.engine.Held() }
 
 // View returns the newest view that the member has read, whether or not it is in it, or nil.

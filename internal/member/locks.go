@@ -117,7 +117,7 @@ func (m *Member) runConfig(env grant.Environment, self int) handover.Config {
 	}
 	return handover.Config{
 		Environment: env, Algorithm: m.config.Engine.Algorithm, Election: m.config.Engine.Election,
-		Epoch: view.Epoch, ViewID: view.ID, Members: peers, Self: self,
+		Epoch: view.Epoch, ViewID: view.ID, Members: peers, Self: self, Watches: view.Level() >= membership.TermsLevel,
 		Transmit: func(to int, packet grant.Packet) { m.sendLocks(peers[to].Addr, incarnations[to], packet) },
 	}
 }

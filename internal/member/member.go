@@ -19,6 +19,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/raftstore"
 	"github.com/godmutex/go-dmutex/internal/storecall"
+	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -41,6 +42,7 @@ type Config struct {
 	Group    string
 	Addr     string
 	Name     string
+	Info     string
 	Priority int
 	Witness  bool
 	Level    int      // see membership.Config
@@ -65,9 +67,7 @@ type Host interface {
 	// for each of those, perhaps in later events.
 	Lapsed(cause error)
 
-	// Answered and Lost are those of engine.Host.
-	Answered(r *engine.Request)
-	Lost(r *engine.Request, cause error)
+	engine.Host
 }
 
 // A Member is one process of a group. It is not safe for concurrent use, and its times never go back.
@@ -112,7 +112,10 @@ func New(config Config, host Host, now Time) *Member {
 	if config.Engine.Algorithm.HasCoordinator() {
 		settings.Election = config.Engine.Election.String()
 	}
-	m.engine = engine.New(host, config.Engine.NoCache)
+	m.engine = engine.New(engine.Config{
+		Addr: config.Addr, Info: config.Info, NoCache: config.Engine.NoCache,
+		ScoutPatience: timing.Lease(config.Engine.Lease).ScoutPatience(), Seed: wire.Incarnation(config.Addr),
+	}, host)
 	m.locks = locks{writer: wire.NewWriter(), reader: wire.NewReader(nil)}
 	m.membership = membership.New(membership.Config{
 		Addr: config.Addr, Name: config.Name, Priority: config.Priority, Settings: settings,

@@ -109,6 +109,7 @@ func (c *coordinator) drop(m *member) {
 	delete(c.byNumber, m.number)
 	c.term.link.Forget(m.number)
 	c.term.Probes.Forget(m.number)
+	c.term.Watches.MembersChanged()
 	c.cleanUps = append(c.cleanUps, cleanUp{walk: m.entries.Walk()})
 	c.cover(m)
 }
@@ -170,6 +171,7 @@ func (c *coordinator) queue(first *entry) {
 
 func (c *coordinator) remove(e *entry) {
 	c.ledger.remove(e)
+	c.term.Watches.Changed(e.name)
 	if e.owner == c.self && e.mayHold {
 		c.deputy.erase(e)
 	}
@@ -200,6 +202,7 @@ func (h *queueHost) Send(to algorithm.Member, m algorithm.Message) {
 	if e.granted, e.wanted = true, m.Wanted; !e.mayHold {
 		e.mayHold = true
 		c.term.Probes.TargetsChanged(e.name)
+		c.term.Watches.Changed(e.name)
 		if e.owner == c.self {
 			c.deputy.noteGrant(e)
 		}

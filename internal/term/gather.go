@@ -115,6 +115,7 @@ func (c *coordinator) maybeOpen() {
 		return
 	}
 	c.opened, c.askStandInsAt = true, never
+	c.term.Watches.MembersChanged()
 	for _, m := range c.members {
 		if m.reported {
 			c.term.send(m.number, &message{topic: wire.TopicOpen})

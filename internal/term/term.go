@@ -9,6 +9,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/handover"
 	"github.com/godmutex/go-dmutex/internal/link"
 	"github.com/godmutex/go-dmutex/internal/probe"
+	"github.com/godmutex/go-dmutex/internal/watch"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -42,6 +43,7 @@ type View struct {
 // A Term is one member's part in one term. It is a grant.Source, and is passive.
 type Term struct {
 	*probe.Probes
+	*watch.Watches
 	config Config
 	self   int
 	now    time.Duration
@@ -78,6 +80,7 @@ func New(now time.Duration, config Config, view View, former *Term) *Term {
 	t.clock.Advance(view.Epoch)
 	t.link = link.New((*linkHost)(t), t.self, config.Lease)
 	t.Probes = probe.New(config.Environment, (*probeHost)(t), t.link, t.self)
+	t.Watches = watch.New(config.Environment, (*probeHost)(t), t.link)
 	t.requester = central.New((*requesterHost)(t), coordinatorNumber)
 	t.standIn.inherit(config, former)
 	if t.self == coordinatorNumber {
@@ -137,7 +140,16 @@ func (t *Term) Release(name string) { t.requester.Release(name) }
 func (t *Term) Step() bool {
 	return t.link.DeliverOwn() ||
 		!t.report.Done() && t.report.Continue(t.config.Environment, t.link, coordinatorNumber, t.adopt) ||
-		t.continueStandingIn() || t.coordinator != nil && t.coordinator.step() || t.Probes.Step()
+		t.continueStandingIn() || t.coordinator != nil && t.coordinator.step() || t.Probes.Step() || t.Watches.Step()
+}
+
+// CanWatch implements grant.Source. A term has only members of level 2.
+func (t *Term) CanWatch() bool { return true }
+
+// UseChanged implements grant.Source.
+func (t *Term) UseChanged(name string) {
+	t.Probes.UseChanged(name)
+	t.Watches.Changed(name)
 }
 
 // Clock implements grant.Source.
@@ -178,7 +190,7 @@ func (t *Term) Silence(now time.Duration, incarnation uint64) time.Duration {
 
 // Idle reports whether this member remembers nothing about any name.
 func (t *Term) Idle() bool {
-	return t.requester.Idle() && t.Probes.Idle() && (t.notes == nil || t.notes.byName.Len() == 0) &&
+	return t.requester.Idle() && t.Probes.Idle() && t.Watches.Idle() && (t.notes == nil || t.notes.byName.Len() == 0) &&
 		(t.coordinator == nil || t.coordinator.ledger.byName.Len() == 0 && t.coordinator.queues.Idle())
 }
 

@@ -82,6 +82,8 @@ func (h *linkHost) Deliver(from int, encoded []byte) error {
 		}
 	case wire.TopicProbe, wire.TopicEndProbe, wire.TopicFinding:
 		return t.Probes.Receive(from, topic, reader, t.intern)
+	case wire.TopicWatch, wire.TopicWatchMore, wire.TopicEndWatch, wire.TopicHolder, wire.TopicHoldersDone:
+		return t.Watches.Receive(from, topic, reader, t.intern)
 	case wire.TopicReportClaim:
 		if claim := handover.DecodeReportedClaim(reader, t.intern); reader.Err() == nil && t.coordinator != nil {
 			t.coordinator.handleClaim(t.coordinator.byNumber[from], claim)
@@ -123,7 +125,7 @@ func (t *Term) handleFromCoordinator(m *message) {
 	}
 }
 
-// A probeHost is a Term as its probes see it. They go to the coordinator, which knows the few members to ask.
+// A probeHost is a Term as its probes and watches see it. They go to the coordinator, which knows the few members to ask.
 type probeHost Term
 
 // Targets implements probe.Host. Any member that may hold the name can make a try fail. A writer that only waits
@@ -150,3 +152,6 @@ func (h *probeHost) Relays(from int) bool { return h.coordinator != nil && from 
 func (h *probeHost) IsMember(number int) bool {
 	return h.coordinator == nil || h.coordinator.byNumber[number] != nil
 }
+
+// KnowsTargets implements watch.Host.
+func (h *probeHost) KnowsTargets() bool { return h.coordinator == nil || h.coordinator.opened }

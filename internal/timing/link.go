@@ -11,3 +11,6 @@ func (l Lease) LinkSuspicion() time.Duration { return l.Duration() / 8 }
 
 // LinkQueueDelay is how long a link's own packets may keep a renewal waiting on a slow connection.
 func (l Lease) LinkQueueDelay() time.Duration { return l.Duration() / 50 }
+
+// ScoutPatience is how long a semaphore waits to hear of one slot, whose holder may be dead, before it asks for another.
+func (l Lease) ScoutPatience() time.Duration { return l.Duration() / 50 }

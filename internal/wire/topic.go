@@ -39,6 +39,13 @@ const (
 	TopicEraseNote
 	TopicAskNoted
 	TopicNoted
+
+	// Watches and revocations, at level 2.
+	TopicWatch
+	TopicWatchMore
+	TopicEndWatch
+	TopicHolder
+	TopicHoldersDone
 )
 
 // Topic appends a topic.

@@ -90,6 +90,16 @@ func (g *group) describe(r *wire.Reader) string {
 		return fmt.Sprintf("noted? (%d)", r.Uint())
 	case 22:
 		return fmt.Sprintf("noted (%d)", r.Uint())
+	case 23:
+		return fmt.Sprintf("watch number %d: %s", r.Uint(), r.String()) + either(r.Uint() != 0, ", and revoke a token", "")
+	case 24:
+		return fmt.Sprintf("more for watch number %d", r.Uint())
+	case 25:
+		return fmt.Sprintf("end watch number %d", r.Uint())
+	case 26:
+		return fmt.Sprintf("watch number %d: %s holds it", r.Uint(), r.String())
+	case 27:
+		return fmt.Sprintf("watch number %d: that is all", r.Uint()) + either(r.Uint() != 0, ", and the hold is over", "")
 	default:
 		g.t.Fatalf("unknown topic %d", topic)
 		return ""

@@ -2,6 +2,7 @@ package lockscript
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/grant"
 	"github.com/godmutex/go-dmutex/internal/handover"
 	"github.com/godmutex/go-dmutex/internal/link"
+	"github.com/godmutex/go-dmutex/internal/names"
 	"github.com/godmutex/go-dmutex/internal/term"
 	"github.com/godmutex/go-dmutex/internal/timing"
 )
@@ -31,9 +33,10 @@ type group struct {
 	now        time.Duration
 	algorithm  catalog.Algorithm
 
-	members  []*member
-	requests []request
-	inFlight []flight
+	members   []*member
+	requests  []request
+	inquiries []inquiry
+	inFlight  []flight
 
 	epoch          uint64
 	term, previous term.Previous // each as the next term would know it
@@ -41,6 +44,11 @@ type group struct {
 
 type request struct {
 	*engine.Request
+	member *member
+}
+
+type inquiry struct {
+	*engine.Inquiry
 	member *member
 }
 
@@ -81,7 +89,7 @@ func (g *group) member(name string) *member {
 		return g.members[at]
 	}
 	m := &member{group: g, name: name, shown: map[stream]uint64{}}
-	m.engine, g.members = engine.New(m, false), append(g.members, m)
+	m.engine, g.members = engine.New(engine.Config{Addr: name, ScoutPatience: 100 * time.Millisecond}, m), append(g.members, m)
 	return m
 }
 
@@ -123,6 +131,7 @@ func (g *group) enterView(names []string) {
 		m := g.member(name)
 		run := handover.New(g.now, handover.Config{
 			Environment: m.environment(), Algorithm: g.algorithm, Epoch: g.epoch, ViewID: g.epoch, Members: peers, Self: i,
+			Watches:  true,
 			Transmit: func(to int, packet grant.Packet) { m.transmit(g.member(names[to]), packet) },
 		})
 		m.source, m.term = run, nil
@@ -225,10 +234,35 @@ func (m *member) Answered(r *engine.Request) {
 		engine.Held: fmt.Sprintf("held, with a token of epoch %d", r.Token()>>26),
 		engine.Busy: "busy", engine.NoLease: "refused for want of a lease", engine.Closed: "refused, as the member is closing",
 	}[r.State()]
+	if r.State() == engine.Held {
+		if _, _, isSlot := names.ParseSlot(r.Names()[0]); isSlot {
+			answer += fmt.Sprintf(", in slot %d", r.Slot())
+		}
+	}
 	m.group.logf("%s: request %d is %s", m.name, r.Owner, answer)
 }
 
 // Lost implements engine.Host.
 func (m *member) Lost(r *engine.Request, _ error) {
 	m.group.logf("%s: request %d is lost", m.name, r.Owner)
+}
+
+// Revoked implements engine.Host.
+func (m *member) Revoked(r *engine.Request, by string) {
+	m.group.logf("%s: request %d is revoked by %s", m.name, r.Owner, cmp.Or(by, "its MaxHold"))
+}
+
+// Heard implements engine.Host.
+func (m *member) Heard(q *engine.Inquiry) {
+	var holders []string
+	for _, h := range q.Holders() {
+		holders = append(holders, h.Addr)
+	}
+	answer := map[engine.InquiryState]string{
+		engine.Answered: fmt.Sprintf("hears of holders %v", holders), engine.InquiryNoLease: "has no lease", engine.InquiryClosed: "is closed",
+	}[q.State()]
+	if q.Revoked() {
+		answer += ", and the hold is over"
+	}
+	m.group.logf("%s: inquiry %d %s", m.name, q.Owner, answer)
 }

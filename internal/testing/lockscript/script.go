@@ -10,8 +10,12 @@
 //	term M...              they enter a new term with the last as coordinator; one that is cut off enters when it is healed
 //	members M...           a later view of the term has these members
 //	deputy M               the coordinator appoints a deputy, and the view names it if that succeeds
-//	lock M NAME OPTION...  make a request; the options are shared, try, also=NAME, wait=DURATION and minhold=DURATION
+//	lock M NAME OPTION...  make a request; the options are shared, try, also=NAME, slots=N, and wait, minhold and
+//	                       maxhold with =DURATION
 //	release N              release or withdraw a request
+//	watch M NAME           start an inquiry; these have numbers of their own
+//	revoke M NAME N        start one that revokes the token of request N
+//	unwatch N              end an inquiry
 //	cut M, heal M          lose all of a member's packets, or stop doing so
 //	lapse M, close M       end a member's lease, or begin to shut it down
 //	wait DURATION          let time pass
@@ -88,6 +92,16 @@ func (g *group) obey(command string, args []string) {
 	case "release":
 		r := g.requests[g.parseNumber(args[0])-1]
 		r.member.engine.Release(g.now, r.Request)
+	case "watch", "revoke":
+		q := inquiry{&engine.Inquiry{Owner: len(g.inquiries) + 1}, g.member(args[0])}
+		if g.inquiries = append(g.inquiries, q); command == "watch" {
+			q.member.engine.Watch(g.now, q.Inquiry, args[1])
+		} else {
+			q.member.engine.Revoke(g.now, q.Inquiry, args[1], g.requests[g.parseNumber(args[2])-1].Token())
+		}
+	case "unwatch":
+		q := g.inquiries[g.parseNumber(args[0])-1]
+		q.member.engine.EndInquiry(g.now, q.Inquiry)
 	case "cut":
 		g.member(args[0]).cut = true
 	case "heal":
@@ -132,6 +146,10 @@ func (g *group) parseOptions(words []string) (o engine.Options) {
 			o.Also = append(o.Also, value)
 		case "wait":
 			o.Limited, o.MaxWait = true, g.parseDuration(value)
+		case "slots":
+			o.Slots = g.parseNumber(value)
+		case "maxhold":
+			o.MaxHold = g.parseDuration(value)
 		case "minhold":
 			o.MinHold = g.parseDuration(value)
 		default:
