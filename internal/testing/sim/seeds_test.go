@@ -25,10 +25,8 @@ var (
 	traceFlag = flag.Bool("trace", false, "print the traces of scripted tests")
 )
 
-const (
-	longRun     = 400 // seeds, which must reach every rare path
-	maxFailures = 10
-)
+// longRun is the number of seeds from which a run must reach every rare path.
+const longRun = 400
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -52,6 +50,11 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 		if seeds = longRun; testing.Short() {
 			seeds = 12
 		}
+	}
+
+	maxFailures := uint64(10)
+	if flag.Lookup("test.failfast").Value.String() == "true" {
+		maxFailures = 1
 	}
 
 	var (

@@ -11,7 +11,6 @@ import (
 
 	"github.com/godmutex/go-dmutex/election"
 	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
-	"github.com/godmutex/go-dmutex/internal/algorithm/maekawa"
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/wire"
@@ -189,66 +188,6 @@ func (t *trial) joinLeaveOrDie() {
 	}
 }
 
-// failOne checks Isolation. After a few quiet leases one member crashes, pauses or is cut off, and another may join or
-// leave. The others meanwhile contend for names of their own, besides those of the workload.
-func (t *trial) failOne() {
-	if !t.promisesIsolation() {
-		return
-	}
-	t.watch(quietLeases*t.Lease, func() bool { return false })
-	if !t.watch(3*t.Lease, t.settled) {
-		t.failf("Liveness: the group does not stay together: %s", t.obstacles())
-	}
-	victim := t.victim().process
-	if victim == nil || victim.dead || victim.isVoter() && t.runningVoters()-1 <= t.voters/2 {
-		return
-	}
-	bystanders := &workload{names: []string{"x", "y", "z"}, callers: 1, hold: t.Lease / 50, think: t.Lease / 8, shared: 0.2, try: 0.3}
-	for _, p := range t.live() {
-		if p != victim {
-			bystanders.serve(p)
-		}
-	}
-	t.run(t.upTo(t.Lease / 5))
-
-	t.judge.expectIsolation(victim)
-	failures := []func(){victim.crash, victim.unplug, victim.pause}
-	if len(t.lockers()) > 2 { // of two members, neither can tell which is the one that is cut off
-		failures = append(failures, func() { t.network.isolate(victim.machine) })
-	}
-	pick(t.rand, failures...)()
-	t.watch(t.upTo(t.Lease), func() bool { return false })
-	switch p := pick(t.rand, t.live()...); t.rand.IntN(4) {
-	case 0:
-		m := t.addMachine()
-		if len(t.network.cuts) > 0 {
-			t.network.sever(m, victim.machine)
-		}
-		t.revive(m)
-	case 1:
-		if p != victim && !p.isVoter() && len(t.lockers()) > 3 {
-			p.shutDown(t.Lease)
-		}
-	}
-	t.watch(t.Lease/2+t.upTo(t.Lease), func() bool { return false })
-
-	bystanders.stopped = true
-	t.judge.endCalm()
-	t.regroup()
-}
-
-// quietLeases is how long ago the last failure must be for Isolation to hold.
-const quietLeases = 3
-
-func (w *world) promisesIsolation() bool {
-	return w.Algorithm == catalog.Centralized && len(w.lockers()) > 1 &&
-		!slices.ContainsFunc(w.live(), func(p *process) bool { return p.level < membership.TermsLevel })
-}
-
-func (w *world) runningVoters() int {
-	return len(slices.DeleteFunc(w.live(), func(p *process) bool { return !p.isVoter() }))
-}
-
 // watch is poll, with the check that waiters are served.
 func (t *trial) watch(limit time.Duration, condition func() bool) bool {
 	return t.poll(limit, func() bool {
@@ -314,42 +253,4 @@ func (w *world) checkLogs() {
 			w.failf("%s has logged %q, and its refusal is %v", p.addr, complaints, p.member.Refusal())
 		}
 	}
-}
-
-func (w *world) rarePaths() map[string]uint64 {
-	paths := map[string]uint64{"a failure judged for Isolation": w.judge.failures}
-	for _, p := range w.processes {
-		c := p.member.Counters()
-		paths["a grant"] += c.Engine.Acquired
-		paths["a try that failed"] += c.Engine.Busy
-		paths["a hold lost"] += c.Engine.Lost
-		paths["a hold carried over"] += c.Engine.CarriedOver
-		if w.Algorithm == catalog.Maekawa {
-			paths["a vote given back"] += c.Engine.SentByKind[maekawa.Yield]
-		}
-		paths["token rollover"] += c.Engine.Rollovers
-		paths["an eviction"] += c.Membership.Evictions
-		paths["a resignation"] += c.Membership.Resignations
-		paths["founding anew"] += c.Raft.FoundedAnew
-		paths["a voter replaced"] += c.Raft.VotersReplaced
-		paths["a snapshot restored"] += c.Raft.SnapshotsRestored
-
-		paths["a stand-in for a coordinator"] += c.Engine.StandInsForCoordinator
-		paths["a stand-in for another member"] += c.Engine.StandInsForMember
-		paths["a name kept for a silent member"] += c.Engine.NamesKept
-		paths["a kept name passed on"] += c.Engine.KeptPassedOn
-		paths["a grant that waited for the deputy"] += c.Engine.NotesAwaited
-		paths["a member dropped within a term"] += c.Engine.MembersDropped
-		paths["a join within a term"] += c.Membership.JoinsWithinTerm
-		paths["a deputy named"] += c.Membership.DeputiesNamed
-		paths["a deputy dropped"] += c.Membership.DeputiesDropped
-		paths["a new term for silence"] += c.Membership.TermsForSilence
-		paths["a new term for a reset"] += c.Membership.TermsForReset
-		paths["a new term for slowness"] += c.Membership.TermsForSlowness
-		paths["a new term for priority"] += c.Membership.TermsForPriority
-		paths["a new term for a leave"] += c.Membership.TermsForLeaving
-		paths["a change of level"] += p.levelChanges
-		paths["a view that lost its term to level 1"] += p.termlessViews
-	}
-	return paths
 }

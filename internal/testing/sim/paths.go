@@ -1,0 +1,45 @@
+package sim
+
+import (
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
+	"github.com/godmutex/go-dmutex/internal/algorithm/maekawa"
+)
+
+// rarePaths returns how often the run has taken each path that a long run of seeds must reach.
+func (w *world) rarePaths() map[string]uint64 {
+	paths := map[string]uint64{"a failure judged for Isolation": w.judge.failures}
+	for _, p := range w.processes {
+		c := p.member.Counters()
+		paths["a grant"] += c.Engine.Acquired
+		paths["a try that failed"] += c.Engine.Busy
+		paths["a hold lost"] += c.Engine.Lost
+		paths["a hold carried over"] += c.Engine.CarriedOver
+		if w.Algorithm == catalog.Maekawa {
+			paths["a vote given back"] += c.Engine.SentByKind[maekawa.Yield]
+		}
+		paths["token rollover"] += c.Engine.Rollovers
+		paths["an eviction"] += c.Membership.Evictions
+		paths["a resignation"] += c.Membership.Resignations
+		paths["founding anew"] += c.Raft.FoundedAnew
+		paths["a voter replaced"] += c.Raft.VotersReplaced
+		paths["a snapshot restored"] += c.Raft.SnapshotsRestored
+
+		paths["a stand-in for a coordinator"] += c.Engine.StandInsForCoordinator
+		paths["a stand-in for another member"] += c.Engine.StandInsForMember
+		paths["a name kept for a silent member"] += c.Engine.NamesKept
+		paths["a kept name passed on"] += c.Engine.KeptPassedOn
+		paths["a grant that waited for the deputy"] += c.Engine.NotesAwaited
+		paths["a member dropped within a term"] += c.Engine.MembersDropped
+		paths["a join within a term"] += c.Membership.JoinsWithinTerm
+		paths["a deputy named"] += c.Membership.DeputiesNamed
+		paths["a deputy dropped"] += c.Membership.DeputiesDropped
+		paths["a new term for silence"] += c.Membership.TermsForSilence
+		paths["a new term for a reset"] += c.Membership.TermsForReset
+		paths["a new term for slowness"] += c.Membership.TermsForSlowness
+		paths["a new term for priority"] += c.Membership.TermsForPriority
+		paths["a new term for a leave"] += c.Membership.TermsForLeaving
+		paths["a change of level"] += p.levelChanges
+		paths["a view that lost its term to level 1"] += p.termlessViews
+	}
+	return paths
+}
