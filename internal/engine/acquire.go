@@ -4,19 +4,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/godmutex/go-dmutex/internal/algorithm"
 	"github.com/godmutex/go-dmutex/internal/list"
 )
 
 // Acquire starts r. The Host hears the answer, perhaps before Acquire returns.
 func (e *Engine) Acquire(now time.Duration, r *Request, name string, options Options) {
 	e.begin(now)
-	r.since, r.listed.Value = now, r
-	if options.Shared {
-		r.mode = algorithm.Shared
-	}
-	if len(options.Also) > 0 || options.Limited || options.MinHold > 0 || options.MaxHold > 0 || options.Note != "" ||
-		options.Slots > 0 {
+	r.since, r.mode, r.listed.Value = now, options.mode(), r
+	if !options.plain() {
 		r.options = &optionState{minHold: options.MinHold, maxHold: options.MaxHold, note: options.Note}
 	}
 	if len(options.Also) > 0 {
@@ -63,10 +58,14 @@ func (e *Engine) Release(now time.Duration, r *Request) {
 	e.settle()
 }
 
-func (e *Engine) releaseHold(r *Request) {
+func (e *Engine) countRelease(r *Request) {
 	e.counters.Held--
 	e.counters.Released++
 	e.counters.HoldTime += e.now - r.since
+}
+
+func (e *Engine) releaseHold(r *Request) {
+	e.countRelease(r)
 	o := r.options
 	if o != nil {
 		if e.timers.stop(r); o.slot != nil {
@@ -142,6 +141,10 @@ func (e *Engine) admit(l *lock) {
 		}
 	}
 	e.counters.Waiting--
+	e.beginHold(r)
+}
+
+func (e *Engine) beginHold(r *Request) {
 	e.counters.Held++
 	e.counters.Acquired++
 	e.counters.WaitTime += e.now - r.since

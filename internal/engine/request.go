@@ -35,6 +35,18 @@ type Options struct {
 	Slots   int // if not zero, the name is that of a semaphore of this size, and Shared and Also are not set
 }
 
+// plain reports whether no option is set but Shared.
+func (o *Options) plain() bool {
+	return len(o.Also) == 0 && !o.Limited && o.MinHold == 0 && o.MaxHold == 0 && o.Note == "" && o.Slots == 0
+}
+
+func (o *Options) mode() algorithm.Mode {
+	if o.Shared {
+		return algorithm.Shared
+	}
+	return algorithm.Exclusive
+}
+
 // A Request is one acquisition, from asking to release. The caller allocates it, and uses it once.
 type Request struct {
 	Owner any // the caller's own

@@ -47,6 +47,9 @@ type Source interface {
 	// UseChanged says that Host.Use or Host.Holders may now give another answer for the name.
 	UseChanged(name string)
 
+	// IsObserved reports whether a probe or a watch stands at the name. If none does, UseChanged need not be called.
+	IsObserved(name string) bool
+
 	// Step does some of the work that needs no packet or timer, and reports whether there was any.
 	Step() bool
 

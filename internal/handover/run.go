@@ -161,6 +161,9 @@ func (r *Run) Step() bool {
 // CanWatch implements grant.Source.
 func (r *Run) CanWatch() bool { return r.config.Watches }
 
+// IsObserved implements grant.Source.
+func (r *Run) IsObserved(name string) bool { return r.IsProbed(name) || r.IsWatched(name) }
+
 // UseChanged implements grant.Source.
 func (r *Run) UseChanged(name string) {
 	r.Probes.UseChanged(name)

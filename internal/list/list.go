@@ -24,6 +24,9 @@ func (l *List[T]) Empty() bool { return l.front == nil }
 // Front returns the first element, or nil.
 func (l *List[T]) Front() *Element[T] { return l.front }
 
+// IsOnly reports whether e is the list's only element.
+func (l *List[T]) IsOnly(e *Element[T]) bool { return l.front == e && e.next == e }
+
 // PushBack makes e, which must be on no list, the last element.
 func (l *List[T]) PushBack(e *Element[T]) {
 	if l.front == nil {

@@ -141,15 +141,19 @@ func (m *Member) Check(now Time) {
 // Acquire starts a request.
 func (m *Member) Acquire(now Time, r *engine.Request, name string, options engine.Options) {
 	m.Check(now)
-	m.engine.Acquire(now.Mono, r, name, options)
-	m.finish()
+	if !m.engine.AcquireCached(now.Mono, r, name, &options) {
+		m.engine.Acquire(now.Mono, r, name, options)
+		m.finish()
+	}
 }
 
 // Release ends a request, whether it waits, is held or is lost.
 func (m *Member) Release(now Time, r *engine.Request) {
 	m.Check(now)
-	m.engine.Release(now.Mono, r)
-	m.finish()
+	if !m.engine.ReleaseToCache(now.Mono, r) {
+		m.engine.Release(now.Mono, r)
+		m.finish()
+	}
 }
 
 // Expire ends the lease at once. The member joins again.

@@ -43,6 +43,14 @@ func (t *Table[T]) Get(name string) (T, bool) {
 	return v, ok
 }
 
+// Has reports whether name has a value. For an empty table that costs next to nothing.
+func (t *Table[T]) Has(name string) (ok bool) {
+	if t.size > 0 {
+		_, ok = t.Get(name)
+	}
+	return ok
+}
+
 // GetBytes is Get for a name that is still part of a packet. It does not allocate.
 func (t *Table[T]) GetBytes(name []byte) (T, bool) {
 	s := &t.whole

@@ -61,6 +61,9 @@ func (p *Probes) dismiss(from origin) {
 	}
 }
 
+// IsProbed reports whether a probe stands at a name.
+func (p *Probes) IsProbed(name string) bool { return p.standingAt.Has(name) }
+
 // UseChanged implements grant.Source.
 func (p *Probes) UseChanged(name string) {
 	if len(p.standing) == 0 {

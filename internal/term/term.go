@@ -146,6 +146,9 @@ func (t *Term) Step() bool {
 // CanWatch implements grant.Source. A term has only members of level 2.
 func (t *Term) CanWatch() bool { return true }
 
+// IsObserved implements grant.Source.
+func (t *Term) IsObserved(name string) bool { return t.IsProbed(name) || t.IsWatched(name) }
+
 // UseChanged implements grant.Source.
 func (t *Term) UseChanged(name string) {
 	t.Probes.UseChanged(name)

@@ -117,6 +117,9 @@ func (ws *Watches) Changed(name string) {
 	}
 }
 
+// IsWatched reports whether a watch of a name is known here.
+func (ws *Watches) IsWatched(name string) bool { return ws.byName.Has(name) }
+
 // MembersChanged says that Host.IsMember or Host.KnowsTargets may give another answer.
 func (ws *Watches) MembersChanged() { ws.mustReview = len(ws.byOrigin) > 0 }
 
