@@ -154,6 +154,8 @@ func fingerprint(b []byte, v reflect.Value) []byte {
 		return append(b, 1)
 	case kind == reflect.Bool:
 		return append(b, 0)
+	case kind == reflect.Pointer && v.IsNil():
+		return append(b, 0)
 	case kind == reflect.Pointer:
 		return fingerprint(b, v.Elem())
 	case kind == reflect.Slice:
