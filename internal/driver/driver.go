@@ -102,7 +102,7 @@ func Join(ctx context.Context, config Config) (*Driver, error) {
 
 func newDriver(config Config) *Driver {
 	d := &Driver{
-		config: config, durations: timing.Lease(config.Member.Engine.Lease), clock: newClock(),
+		config: config, durations: timing.Lease(config.Member.Settings.Lease), clock: newClock(),
 		outbox:    pacer.NewOutbox(!config.SendNeverBlocks),
 		listening: make(chan struct{}), closed: make(chan struct{}),
 	}

@@ -27,7 +27,7 @@ func alone(t testing.TB, edits ...func(*Config)) *Driver {
 	listener, err := transport.NewNetwork().Listen("a")
 	require.NoError(t, err)
 	config := Config{
-		Member:    member.Config{Group: "test", Addr: "a", Engine: member.Settings{Lease: 5 * time.Second}},
+		Member:    member.Config{Group: "test", Addr: "a", Settings: member.Settings{Lease: 5 * time.Second}},
 		Transport: listener, Store: store.NewMemory(), Logger: zap.NewNop(),
 	}
 	for _, edit := range edits {
@@ -143,7 +143,7 @@ func TestABlockedSelectNoticesASuspendWithinATenthOfALease(t *testing.T) {
 }
 
 func TestContextsEndWhileTheMutexIsHeld(t *testing.T) {
-	d := alone(t, func(c *Config) { c.Member.Engine.Lease = 500 * time.Millisecond })
+	d := alone(t, func(c *Config) { c.Member.Settings.Lease = 500 * time.Millisecond })
 	var dones []<-chan struct{}
 	for i := range 100 {
 		hold := take(t, d, strconv.Itoa(i))
@@ -185,7 +185,7 @@ func TestChecksThatRaceWithReleaseAndALossAgree(t *testing.T) {
 }
 
 func TestRenewalsGoOnWhileLockWorkCannotGetPastItsQueue(t *testing.T) {
-	d := alone(t, func(c *Config) { c.Member.Engine.Lease = time.Second })
+	d := alone(t, func(c *Config) { c.Member.Settings.Lease = time.Second })
 	trustedUntil := func() time.Duration {
 		d.beginUrgentEvent()
 		defer d.endEvent()
@@ -219,7 +219,7 @@ func TestAStarvedMemberSaysSoAndBlamesNoVoter(t *testing.T) {
 	listener, err := transport.NewNetwork().Listen("a")
 	require.NoError(t, err)
 	d := newDriver(Config{
-		Member:    member.Config{Group: "test", Addr: "a", Voters: []string{"a", "b"}, Engine: member.Settings{Lease: time.Hour}},
+		Member:    member.Config{Group: "test", Addr: "a", Voters: []string{"a", "b"}, Settings: member.Settings{Lease: time.Hour}},
 		Transport: listener, Logger: zap.NewNop(),
 	})
 	t.Cleanup(func() { _ = d.Shutdown(t.Context()) })
@@ -240,7 +240,7 @@ func TestAStarvedMemberSaysSoAndBlamesNoVoter(t *testing.T) {
 // BenchmarkNotice reports how long it takes to end the contexts of 2,000,000 holds, each of which has been waited on.
 func BenchmarkNotice(b *testing.B) {
 	for b.Loop() {
-		d := alone(b, func(c *Config) { c.Member.Engine.Lease, c.OnLost = time.Minute, func(string, error) {} })
+		d := alone(b, func(c *Config) { c.Member.Settings.Lease, c.OnLost = time.Minute, func(string, error) {} })
 		for i := range 2_000_000 {
 			take(b, d, strconv.Itoa(i)).Context().Done()
 		}

@@ -32,7 +32,7 @@ type identity struct {
 }
 
 func newIdentity(config *Config) identity {
-	id := identity{group: config.Group, lease: config.Engine.Lease, voters: listText(config.Voters), level: 1}
+	id := identity{group: config.Group, lease: config.Settings.Lease, voters: listText(config.Voters), level: 1}
 	w := wire.NewWriter()
 	id.encode(w)
 	id.fingerprint = hashRecord(w)

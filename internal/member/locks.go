@@ -116,7 +116,7 @@ func (m *Member) runConfig(env grant.Environment, self int) handover.Config {
 		}
 	}
 	return handover.Config{
-		Environment: env, Algorithm: m.config.Engine.Algorithm, Election: m.config.Engine.Election,
+		Environment: env, Algorithm: m.config.Settings.Algorithm, Election: m.config.Settings.Election,
 		Epoch: view.Epoch, ViewID: view.ID, Members: peers, Self: self, Watches: view.Level() >= membership.TermsLevel,
 		Transmit: func(to int, packet grant.Packet) { m.sendLocks(peers[to].Addr, incarnations[to], packet) },
 	}

@@ -48,7 +48,7 @@ type Config struct {
 	Level    int      // see membership.Config
 	Voters   []string // trimmed, distinct and sorted by lower case; empty with an outside store
 	Founders int      // see membership.Config
-	Engine   Settings
+	Settings Settings
 	Rand     *rand.Rand
 	Logger   *zap.Logger
 
@@ -108,13 +108,13 @@ func New(config Config, host Host, now Time) *Member {
 		identity: newIdentity(&config), rollCall: newRollCall(&config),
 		writer: wire.NewWriter(), reader: wire.NewReader(nil),
 	}
-	settings := membership.Settings{Algorithm: config.Engine.Algorithm.String(), Lease: config.Engine.Lease}
-	if config.Engine.Algorithm.HasCoordinator() {
-		settings.Election = config.Engine.Election.String()
+	settings := membership.Settings{Algorithm: config.Settings.Algorithm.String(), Lease: config.Settings.Lease}
+	if config.Settings.Algorithm.HasCoordinator() {
+		settings.Election = config.Settings.Election.String()
 	}
 	m.engine = engine.New(engine.Config{
-		Addr: config.Addr, Info: config.Info, NoCache: config.Engine.NoCache,
-		ScoutPatience: timing.Lease(config.Engine.Lease).ScoutPatience(), Seed: wire.Incarnation(config.Addr),
+		Addr: config.Addr, Info: config.Info, NoCache: config.Settings.NoCache,
+		ScoutPatience: timing.Lease(config.Settings.Lease).ScoutPatience(), Seed: wire.Incarnation(config.Addr),
 	}, host)
 	m.locks = locks{writer: wire.NewWriter(), reader: wire.NewReader(nil)}
 	m.membership = membership.New(membership.Config{
@@ -123,7 +123,7 @@ func New(config Config, host Host, now Time) *Member {
 	}, membershipHost{m})
 	if len(config.Voters) > 0 {
 		m.raft = raftstore.New(raftstore.Config{
-			Self: config.Addr, Voters: config.Voters, Lease: config.Engine.Lease, Rand: config.Rand, Logger: config.Logger,
+			Self: config.Addr, Voters: config.Voters, Lease: config.Settings.Lease, Rand: config.Rand, Logger: config.Logger,
 			FormerVoters: config.FormerVoters, Level: config.Level,
 			Send: func(to string, body []byte) { m.send(to, wire.Raft, body) },
 			Done: func(result storecall.Result) { m.results = append(m.results, result) },

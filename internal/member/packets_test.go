@@ -28,7 +28,7 @@ func newRecorded() (*Member, map[wire.Channel]string) {
 	bodies := map[wire.Channel]string{}
 	return New(Config{
 		Group: "g", Addr: "a", Voters: []string{"a", "B"}, Rand: rand.New(rand.NewPCG(1, 2)), Logger: zap.NewNop(),
-		Engine: Settings{Algorithm: catalog.RicartAgrawala, Lease: time.Second},
+		Settings: Settings{Algorithm: catalog.RicartAgrawala, Lease: time.Second},
 	}, recorder{bodies: bodies}, Time{}), bodies
 }
 

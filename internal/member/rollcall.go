@@ -60,7 +60,7 @@ func (m *Member) rollCallDeadline() time.Duration {
 
 func (m *Member) callRoll() {
 	c := &m.rollCall
-	c.nextAt = m.now.Mono + timing.Lease(m.config.Engine.Lease).RollCall()
+	c.nextAt = m.now.Mono + timing.Lease(m.config.Settings.Lease).RollCall()
 	if c.refusal == nil && !m.joined {
 		c.refusal = m.judgeRoll()
 	}
@@ -174,7 +174,7 @@ func (m *Member) noteRollAnswer(entry address.Address, a rollAnswer) {
 
 func (m *Member) recentAnswer(addr address.Address) (rollAnswer, bool) {
 	a, given := m.rollCall.answers[addr.Key()]
-	return a, given && m.now.Mono-a.at <= timing.Lease(m.config.Engine.Lease).RollCallValidity()
+	return a, given && m.now.Mono-a.at <= timing.Lease(m.config.Settings.Lease).RollCallValidity()
 }
 
 // voterProblems describes the voters that do not answer as they should, or is nil. It matches ErrMismatch only if this

@@ -27,7 +27,7 @@ type Algorithm struct {
 	host      algorithm.Host
 	self      algorithm.Member
 	sets      votingSets
-	unanimous voterBits                         // the whole of a voting set
+	unanimous voterBits                     // the whole of a voting set
 	requests  names.Table[request]          // this member's own
 	queues    algorithm.Lists[queue, claim] // the requests on which it votes
 }
@@ -36,9 +36,9 @@ type Algorithm struct {
 type voterBits uint64
 
 type request struct {
-	stamp    uint64 // tells this request's votes from those for one withdrawn before it
-	votes    voterBits  // the request is granted when they are unanimous
-	wantedBy voterBits  // those of votes at whom a conflicting request waits
+	stamp    uint64    // tells this request's votes from those for one withdrawn before it
+	votes    voterBits // the request is granted when they are unanimous
+	wantedBy voterBits // those of votes at whom a conflicting request waits
 }
 
 // New returns the part of member self in a group of the given size, which is at most 1,024.

@@ -109,7 +109,7 @@ func TestANewcomerWaitsForTheLeaseThatIsWrittenInADeadMembersRecord(t *testing.T
 	script(t, setup{size: 1, Settings: member.Settings{Lease: 10 * time.Second}}, func(g *group) {
 		g.hold(g.at(0), "a")
 		g.at(0).crash()
-		newcomer := g.join(func(c *member.Config) { c.Engine.Lease = time.Second })
+		newcomer := g.join(func(c *member.Config) { c.Settings.Lease = time.Second })
 		g.GreaterOrEqual(g.await(1.2, newcomer.lock("a").held), 1.0)
 	})
 }

@@ -50,7 +50,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	}
 	config := member.Config{
 		Group: "sim", Addr: m.addr, Priority: w.rand.IntN(w.topPriority + 1), Witness: p.isWitness(), Level: m.level,
-		Founders: w.founders, Engine: w.Settings, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
+		Founders: w.founders, Settings: w.Settings, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
 	}
 	for _, voter := range w.machines[:w.voters] {
 		config.Voters = append(config.Voters, voter.addr)
@@ -61,7 +61,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	w.logf("%s starts at level %d, with a clock rate of %v", m.addr, config.Level, p.clock.rate)
 	m.process, m.unplugged, w.processes = p, false, append(w.processes, p)
 	p.member = member.New(config, p, p.time())
-	p.pacer = pacer.New(p.member, timing.Lease(config.Engine.Lease))
+	p.pacer = pacer.New(p.member, timing.Lease(config.Settings.Lease))
 	p.finish()
 	return p
 }
