@@ -102,8 +102,8 @@ each_bug() {
     'timing.Lease(o.lease).Expiry()' 'timing.Lease(o.lease).Expiry()/2'
   bug "A joiner missing from an older listing is left out" internal/membership/snapshot.go \
     'case listingID > s.viewAfter || ' 'case true || '
-  bug "A new embedded store opens at once" internal/raftstore/founding.go \
-    'r, v.now+v.lease.FoundingWait(), true' 'r, v.now, true'
+  bug "A new embedded store opens at once" internal/raftstore/voter.go \
+    'v.joinedAt + timing.Lease(v.replica.state.foundingWait).FoundingWait()' 'v.joinedAt'
   bug "An empty store starts from epoch one" internal/membership/viewwriter.go \
     'if w.snapshot.view == nil {' 'if false {'
   bug "Shutdown leaves while a lock is held" internal/driver/shutdown.go \

@@ -48,8 +48,10 @@ func (m *meter) await(leases float64, condition func() bool) {
 // maxVisitsInAnEvent would take about 10 ms.
 const maxVisitsInAnEvent = 15_000
 
-// checkWorkIsLinear runs a story with a tenth of the names and with all of them.
+// checkWorkIsLinear runs a story with a tenth of the names and with all of them. The network keeps packets in order, as
+// TCP does. A packet that fills a gap delivers all that waited behind it, so then the link's window is the bound.
 func checkWorkIsLinear(t *testing.T, s setup, names int, story func(g *group, names int) *meter) {
+	s.latency, s.jitter = 250*time.Microsecond, 0
 	eachProtocol(t, s, func(t *testing.T, s setup) {
 		var few, many *meter
 		play(t, s, 0, func(g *group) { g.assemble(); few = story(g, names/10) })
