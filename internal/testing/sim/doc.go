@@ -6,7 +6,7 @@
 //
 // The judge watches trials and scripts alike. It goes by what callers ask and are told, and shares no code with the
 // engine. It checks Safety, Notice and Fencing always (judge.go), Liveness, Ordering and Continuity once the faults are
-// over (calm.go), and Isolation when a single member fails (isolation.go).
+// over (judge_calm.go), and Isolation when a single member fails (judge_isolation.go).
 //
 //	go test ./internal/testing/sim -seeds=20000     # many seeds
 //	go test ./internal/testing/sim -seed=7          # one, with its trace

@@ -8,17 +8,21 @@ import (
 )
 
 // The judge sees every request, answer, loss and release, and ends the run at the first broken promise. This file has
-// the promises that hold whatever happens, calm.go those that hold while the store works and members can talk, and
-// isolation.go the one that holds when a single member fails.
+// the promises that hold whatever happens, judge_calm.go those that hold while the store works and members can talk, and
+// judge_isolation.go the one that holds when a single member fails.
 type judge struct {
 	world *world
 	locks map[string]*ledger
 	names []string // the keys of locks, in order of first use
 
-	calmSince time.Duration // never while faults may strike or linger
-	steadyAt  time.Duration // the end of the latest death or change of view
-	failure   *failure      // nil unless Isolation is being checked
-	failures  uint64        // for which it has been
+	slotWaiters []*request // in order of asking
+	unreleased  []*request // revoked holds, which keep out nobody
+	inquiries   []*inquiry // those that have not ended
+
+	calmSince time.Duration     // never while faults may strike or linger
+	steadyAt  time.Duration     // the end of the latest death or change of view
+	failure   *failure          // nil unless Isolation is being checked
+	seen      map[string]uint64 // how often each rare case has come before it
 	grants    int
 	silent    bool // the run breaks the assumptions of the promises, so nothing is checked
 }
@@ -31,9 +35,11 @@ func (j *judge) failf(format string, args ...any) {
 
 // A ledger is the history of one name.
 type ledger struct {
-	live    []*request // waiting, held, or lost and not released; in order of asking
-	holds   []*request // believed held by their owners, even dead ones, or released within their MinHold
-	highest struct{ exclusive, any int64 }
+	live        []*request // waiting, held, or lost and not released; in order of asking
+	holds       []*request // believed held by their owners, even dead ones, or released within their MinHold
+	granted     []*request // all that ever were
+	revocations []*inquiry // all that were ever asked for
+	highest     struct{ exclusive, any int64 }
 
 	writers, readers, waitingWriters tally
 	lostReleasedAt                   time.Duration              // when a lost hold last stopped keeping out its member's requests
@@ -49,6 +55,9 @@ func (j *judge) ledger(name string) *ledger {
 }
 
 func (j *judge) asked(r *request) {
+	if r.awaitsSlot() {
+		j.slotWaiters = append(j.slotWaiters, r)
+	}
 	for _, name := range r.names {
 		l := j.ledger(name)
 		if !slices.ContainsFunc(l.live, func(q *request) bool { return q.process == r.process && q.waiting() }) {
@@ -61,7 +70,15 @@ func (j *judge) asked(r *request) {
 }
 
 func (j *judge) answered(r *request, answer engine.State) {
-	j.checkAnswer(r, answer)
+	j.checkRefusal(r, answer)
+	if answer == engine.Held {
+		j.grants++
+	}
+	if r.awaitsSlot() {
+		j.slotAnswered(r, answer)
+		return
+	}
+	j.checkTry(r, answer)
 	j.checkIsolation(r)
 	for _, name := range r.names {
 		l := j.locks[name]
@@ -70,18 +87,19 @@ func (j *judge) answered(r *request, answer engine.State) {
 			j.forget(l, r)
 			continue
 		}
-		j.checkExclusion(l, r)
-		j.checkToken(l, r)
 		j.checkLocalOrder(l, r)
 		j.checkOrder(l, r)
-		l.holds = append(l.holds, r)
-		l.users(r).add(+1, j.world.now)
-		if len(r.names) == 1 {
-			l.askingSince[r.process] = j.world.now
-		}
+		j.granted(l, r)
 	}
-	if answer == engine.Held {
-		j.grants++
+}
+
+func (j *judge) granted(l *ledger, r *request) {
+	j.checkExclusion(l, r)
+	j.checkToken(l, r)
+	l.holds, l.granted = append(l.holds, r), append(l.granted, r)
+	l.users(r).add(+1, j.world.now)
+	if len(r.names) == 1 {
+		l.askingSince[r.process] = j.world.now
 	}
 }
 
@@ -100,8 +118,16 @@ func (j *judge) lost(r *request, cause error) {
 }
 
 func (j *judge) released(r *request) {
-	if r.held() && r.inner.Token() != r.token {
+	switch {
+	case r.state == engine.Revoked:
+		j.unreleased = without(j.unreleased, r)
+		return
+	case r.awaitsSlot():
+		j.slotWaiters = without(j.slotWaiters, r)
+	case r.held() && r.inner.Token() != r.token:
 		j.failf("Continuity: %v has had its token changed", r)
+	case r.held():
+		j.checkMaxHold(r)
 	}
 	r.lapses = r.process.member.Counters().Membership.Lapses
 	for _, name := range r.names {
@@ -116,6 +142,9 @@ func (j *judge) released(r *request) {
 
 func (j *judge) died(p *process) {
 	j.disturb(2 * j.world.Lease)
+	isOwn := func(r *request) bool { return r.process == p }
+	j.slotWaiters, j.unreleased = slices.DeleteFunc(j.slotWaiters, isOwn), slices.DeleteFunc(j.unreleased, isOwn)
+	j.inquiries = slices.DeleteFunc(j.inquiries, func(q *inquiry) bool { return q.process == p })
 	for _, name := range j.names {
 		l := j.locks[name]
 		for _, r := range slices.Clone(l.live) {
@@ -167,10 +196,12 @@ func (j *judge) checkExclusion(l *ledger, r *request) {
 	}
 }
 
-// withinMinHold reports whether a released hold must still keep others out. A lapse or a shutdown ends that.
+// withinMinHold reports whether a released hold must still keep others out. A lapse, a shutdown or a revocation
+// ends that.
 func (j *judge) withinMinHold(h *request) bool {
 	p := h.process
-	return j.world.now < h.answeredAt+atLeast(h.MinHold) && !p.closing && p.member.Counters().Membership.Lapses == h.lapses
+	return j.world.now < h.answeredAt+atLeast(h.MinHold) && !p.closing &&
+		p.member.Counters().Membership.Lapses == h.lapses && j.revocationsOf(h) == nil
 }
 
 func (j *judge) holdsOf(p *process) (holds []*request) {

@@ -5,9 +5,28 @@ import (
 	"github.com/godmutex/go-dmutex/internal/algorithm/maekawa"
 )
 
+// The cases that the judge counts, because no member does.
+const (
+	isolatedFailure  = "a failure judged for Isolation"
+	slotGranted      = "a slot granted"
+	slotsBusy        = "a try that found all slots in use"
+	revokedByCall    = "a hold revoked by a call"
+	revokedByMaxHold = "a hold revoked by MaxHold"
+	staleRevocation  = "a revocation that found no hold"
+	holderShown      = "a holder shown to a watch"
+	watchConverged   = "a watch compared with the true holders"
+)
+
+var judgedPaths = []string{
+	isolatedFailure, slotGranted, slotsBusy, revokedByCall, revokedByMaxHold, staleRevocation, holderShown, watchConverged,
+}
+
 // rarePaths returns how often the run has taken each path that a long run of seeds must reach.
 func (w *world) rarePaths() map[string]uint64 {
-	paths := map[string]uint64{"a failure judged for Isolation": w.judge.failures}
+	paths := map[string]uint64{}
+	for _, path := range judgedPaths {
+		paths[path] = w.judge.seen[path]
+	}
 	for _, p := range w.processes {
 		c := p.member.Counters()
 		paths["a grant"] += c.Engine.Acquired

@@ -35,6 +35,7 @@ type process struct {
 	levelChanges, termlessViews uint64 // among the views that it has read
 
 	joinedAt  time.Duration // or never
+	wokeAt    time.Duration // from its last pause
 	connected []bool        // by machine: whether a packet has passed between it and this process
 
 	closing, dead, paused bool
@@ -221,7 +222,7 @@ func (p *process) wake() {
 	}
 	w, backlog := p.world, append(slices.Clip(p.backlog), p.tick)
 	w.logf("%s wakes", p.addr)
-	p.paused, p.backlog = false, nil
+	p.paused, p.backlog, p.wokeAt = false, nil, w.now
 	p.clock.setStopped(w.now, false)
 	if w.judge.hasHolds(p) {
 		p.member.Check(p.time())

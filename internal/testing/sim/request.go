@@ -14,12 +14,13 @@ type request struct {
 	inner   engine.Request
 	number  int
 	process *process
-	names   []string // distinct
+	name    string
+	names   []string // distinct; for a semaphore, that of the slot once it is granted
 
-	state               engine.State
-	token               int64
-	askedAt, answeredAt time.Duration
-	lostAt              time.Duration // zero unless it was lost
+	state                         engine.State
+	token                         int64
+	askedAt, answeredAt           time.Duration
+	lostAt, revokedAt, releasedAt time.Duration // zero unless that has happened
 
 	// The caller's part.
 	onAnswer  func()
@@ -29,16 +30,22 @@ type request struct {
 	lapses        uint64        // of its process, when it was released
 	supersededBy  *request      // was granted while this one's process was paused
 	firstInLineAt time.Duration // since when nothing at its own member is ahead of it, or never
+	timesPassed   int           // while it waits for a slot
+	revokedBy     string
 	overtakenAt   map[*process]time.Duration
 }
 
 var stateNames = [...]string{
 	engine.Waiting: "waiting", engine.Held: "held", engine.Lost: "lost", engine.Released: "released",
 	engine.Busy: "busy", engine.NoLease: "refused for want of a lease", engine.Closed: "refused by a closing member",
+	engine.Revoked: "revoked",
 }
 
 func (r *request) String() string {
 	text := fmt.Sprintf("#%d of %s for %q", r.number, r.process.addr, r.names)
+	if r.awaitsSlot() {
+		text = fmt.Sprintf("#%d of %s for one of %d slots of %q", r.number, r.process.addr, r.Slots, r.name)
+	}
 	if r.Shared {
 		text += " shared"
 	}
@@ -47,6 +54,9 @@ func (r *request) String() string {
 	}
 	if r.MinHold > 0 {
 		text += fmt.Sprintf(" for at least %v", r.MinHold)
+	}
+	if r.MaxHold > 0 {
+		text += fmt.Sprintf(" for at most %v", r.MaxHold)
 	}
 	if r.token != 0 {
 		text += fmt.Sprintf(" with token %#x", r.token)
@@ -61,12 +71,29 @@ func (r *request) answered() bool                { return !r.waiting() }
 func (r *request) lost() bool                    { return r.lostAt != 0 }
 func (r *request) isTry() bool                   { return r.Limited && r.MaxWait == 0 }
 
+// overAt returns a time from which a request that was granted has certainly stopped keeping its names.
+func (r *request) overAt() time.Duration {
+	switch {
+	case r.lost():
+		return r.lostAt
+	case r.revokedAt != 0:
+		return r.revokedAt
+	case r.releasedAt != 0 && r.MinHold > 0: // a paused process ends a MinHold late
+		return max(r.releasedAt, r.answeredAt+atMost(r.MinHold), r.process.wokeAt)
+	case r.releasedAt != 0:
+		return r.releasedAt
+	}
+	return never
+}
+
 // acquire starts a request. Its onAnswer may be set afterwards, as that runs in an event of its own.
 func (p *process) acquire(name string, options engine.Options) *request {
 	w := p.world
 	w.requests++
-	names := slices.Compact(slices.Sorted(slices.Values(append([]string{name}, options.Also...))))
-	r := &request{Options: options, number: w.requests, process: p, names: names, firstInLineAt: never}
+	r := &request{Options: options, number: w.requests, process: p, name: name, firstInLineAt: never}
+	if options.Slots == 0 {
+		r.names = slices.Compact(slices.Sorted(slices.Values(append([]string{name}, options.Also...))))
+	}
 	r.inner.Owner = r
 	p.do(func() {
 		w.logf("%v is asked", r)
@@ -79,15 +106,15 @@ func (p *process) acquire(name string, options engine.Options) *request {
 
 func (p *process) lock(name string) *request { return p.acquire(name, engine.Options{}) }
 
-// release ends the request, whether it waits, is held or is lost.
+// release ends the request, whether it waits, is held, is lost or is revoked.
 func (r *request) release() {
 	p := r.process
 	p.do(func() {
 		p.member.Check(p.time())
-		if r.waiting() || r.held() || r.state == engine.Lost {
+		if r.waiting() || r.held() || r.state == engine.Lost || r.state == engine.Revoked {
 			p.world.logf("%v is released", r)
 			p.world.judge.released(r)
-			r.state = engine.Released
+			r.state, r.releasedAt = engine.Released, p.world.now
 		}
 		p.member.Release(p.time(), &r.inner)
 	})

@@ -101,6 +101,8 @@ func (t *trial) randomWorkload() *workload {
 		hold: t.Lease / pick[time.Duration](r, 4, 10, 40), think: t.Lease / pick[time.Duration](r, 1, 3, 6),
 		shared: pick(r, 0, 0.3, 0.8), also: some(), try: some(), maxWait: some(), minHold: some(), cancel: some(),
 		longHold: pick(r, 0, 0.02, 0.1), forgetful: some(),
+		semaphore: some(), slots: pick(r, []int{1}, []int{2}, []int{3}, []int{1, 2, 4}), maxHold: some(), note: some(),
+		watch: pick(r, 0, 0.5), revoke: pick(r, 0, 0.5),
 	}
 }
 
@@ -192,6 +194,8 @@ func (t *trial) joinLeaveOrDie() {
 func (t *trial) watch(limit time.Duration, condition func() bool) bool {
 	return t.poll(limit, func() bool {
 		t.judge.checkProgress()
+		t.judge.checkSlotWaiters()
+		t.judge.checkInquiries()
 		t.judge.checkIsolatedWaiters()
 		return condition()
 	})
@@ -207,7 +211,7 @@ func (t *trial) rest() {
 				r.release()
 			}
 		}
-		return t.judge.unfinished() == nil
+		return t.judge.unfinished() == nil && len(t.judge.inquiries) == 0
 	}
 	if !t.watch(patience, finished) {
 		t.failf("Liveness: %v never end", t.judge.unfinished())

@@ -1,9 +1,12 @@
 package sim
 
 import (
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/names"
 )
 
 // A workload is the callers of every process. Each asks, holds, releases, thinks and asks again.
@@ -14,6 +17,11 @@ type workload struct {
 
 	// The chance that a request has each option or mishap.
 	shared, also, try, maxWait, minHold, cancel, longHold, forgetful float64
+	semaphore, maxHold, note                                         float64
+	slots                                                            []int // the sizes that requests give the semaphore
+
+	// The chance that each process, now and then, watches a name or revokes a hold.
+	watch, revoke float64
 
 	stopped bool
 }
@@ -26,6 +34,35 @@ func (l *workload) serve(p *process) {
 			l.again(p)
 		}
 	}
+	if !p.isWitness() && l.watch+l.revoke > 0 {
+		l.inquireAgain(p)
+	}
+}
+
+// semaphoreName is the name of the workload's one semaphore.
+const semaphoreName = "s"
+
+func (l *workload) inquireAgain(p *process) {
+	w := p.world
+	p.after(w.upTo(2*l.think), func() {
+		if l.stopped || p.closing {
+			return
+		}
+		name := pick(w.rand, l.names...)
+		if w.chance(l.semaphore) {
+			name = names.Slot(semaphoreName, w.rand.IntN(slices.Max(l.slots)))
+		}
+		if w.chance(l.watch) {
+			p.after(w.upTo(pick(w.rand, 6*(w.latency+w.jitter), l.hold, 2*w.Lease)), p.watch(name).end)
+		}
+		if granted := w.judge.ledger(name).granted; len(granted) > 0 && w.chance(l.revoke) {
+			// The hold is usually the latest one, and otherwise long over.
+			q := p.revoke(name, pick(w.rand, granted[len(granted)-1], granted[len(granted)-1], pick(w.rand, granted...)).token)
+			q.onHeard = q.end
+			p.after(w.upTo(2*w.Lease), q.end)
+		}
+		l.inquireAgain(p)
+	})
 }
 
 func (l *workload) again(p *process) {
@@ -47,12 +84,22 @@ func (l *workload) options(w *world) engine.Options {
 	if w.chance(l.minHold) {
 		o.MinHold = w.upTo(3 * l.hold)
 	}
+	if w.chance(l.maxHold) {
+		o.MaxHold = 1 + w.upTo(2*l.hold)
+	}
+	if w.chance(l.note) {
+		o.Note = strconv.Itoa(w.requests)
+	}
 	return o
 }
 
 func (l *workload) call(p *process) {
 	w := p.world
-	r := p.acquire(pick(w.rand, l.names...), l.options(w))
+	name, options := pick(w.rand, l.names...), l.options(w)
+	if w.chance(l.semaphore) {
+		name, options.Slots, options.Shared, options.Also = semaphoreName, pick(w.rand, l.slots...), false, nil
+	}
+	r := p.acquire(name, options)
 	over := false
 	var end func()
 	end = func() {
@@ -70,7 +117,7 @@ func (l *workload) call(p *process) {
 	}
 	r.onAnswer = func() {
 		switch {
-		case !r.held():
+		case !r.held() && r.state != engine.Revoked:
 			end()
 		case !l.stopped && w.chance(l.longHold):
 			p.after(w.upTo(w.leases(1.5)), end)

@@ -69,7 +69,7 @@ func newWorld(s setup, seed uint64, trace io.Writer) *world {
 		busyUntil: map[route]time.Duration{}, refusedAt: map[route]time.Duration{},
 	}
 	w.store = outsideStore{world: w, outages: map[*machine]outage{}, blind: map[*machine]bool{}}
-	w.judge = judge{world: w, locks: map[string]*ledger{}, calmSince: never}
+	w.judge = judge{world: w, locks: map[string]*ledger{}, calmSince: never, seen: map[string]uint64{}}
 	for range s.size {
 		w.addMachine()
 	}

@@ -82,7 +82,9 @@ func (j *judge) endUse(l *ledger, r *request) {
 // inUseSince reports whether anything but r itself has given r a reason to fail on this name since the given time.
 func (l *ledger) inUseSince(r *request, at time.Duration) bool {
 	others := *l
-	others.countWaiter(r, -1, 0)
+	if !r.awaitsSlot() {
+		others.countWaiter(r, -1, 0)
+	}
 	return l.keptOut(r) || others.writers.seenSince(at) ||
 		others.readers.seenSince(at) && (!r.Shared || others.waitingWriters.seenSince(at))
 }
@@ -92,14 +94,19 @@ func (l *ledger) keptOut(r *request) bool {
 	return slices.ContainsFunc(l.live, func(q *request) bool { return q.process == r.process && q.state == engine.Lost })
 }
 
-// checkAnswer checks that a request is refused only for a reason that really applies, and that a try is answered without
-// waiting for a holder.
-func (j *judge) checkAnswer(r *request, answer engine.State) {
+// checkRefusal checks that a request is refused only if its member is closing or its time is up.
+func (j *judge) checkRefusal(r *request, answer engine.State) {
+	timeIsUp := r.Limited && j.world.now >= r.askedAt+atLeast(r.MaxWait)
+	if answer == engine.Closed && !r.process.closing || (answer == engine.Busy || answer == engine.NoLease) && !timeIsUp {
+		j.failf("Liveness: %v is %s", r, stateNames[answer])
+	}
+}
+
+// checkTry checks that a try fails only if one of its names was really in use, and that it does not wait for a holder.
+func (j *judge) checkTry(r *request, answer engine.State) {
 	w, triedAt := j.world, r.askedAt+atLeast(r.MaxWait)
 	inUse := func(name string) bool { return j.locks[name].inUseSince(r, triedAt) }
-	switch refused := answer == engine.Busy || answer == engine.NoLease; {
-	case answer == engine.Closed && !r.process.closing, refused && (!r.Limited || w.now < triedAt):
-		j.failf("Liveness: %v is %s", r, stateNames[answer])
+	switch {
 	case r.askedAt < j.calmSince:
 	case answer == engine.Busy && !slices.ContainsFunc(r.names, inUse):
 		j.failf("Try: %v is busy, though nobody has used the lock meanwhile", r)
@@ -181,7 +188,8 @@ func (j *judge) keptOut(r *request) bool {
 }
 
 // unfinished returns the requests of live processes that are not over.
-func (j *judge) unfinished() (requests []*request) {
+func (j *judge) unfinished() []*request {
+	requests := slices.Concat(j.slotWaiters, j.unreleased)
 	for _, name := range j.names {
 		requests = append(requests, j.locks[name].live...)
 	}

@@ -13,7 +13,7 @@ type failure struct {
 func (j *judge) expectIsolation(victim *process) {
 	j.endCalm()
 	j.world.logf("%s is about to fail alone", victim.addr)
-	j.failures++
+	j.seen[isolatedFailure]++
 	j.failure = &failure{victim: victim, at: j.world.now}
 }
 
@@ -21,7 +21,7 @@ func (j *judge) expectIsolation(victim *process) {
 // name. The judge cannot see a cache, so any name that the victim has ever asked for counts as the victim's.
 func (j *judge) checkIsolation(r *request) {
 	w, f := j.world, j.failure
-	if f == nil || r.process == f.victim || r.process.closing || len(r.names) > 1 {
+	if f == nil || r.process == f.victim || r.process.closing || len(r.names) != 1 {
 		return
 	}
 	l := j.locks[r.names[0]]
