@@ -48,7 +48,8 @@ type Config struct {
 	// Election picks the coordinator under Centralized. The default is Bully.
 	Election election.Algorithm
 
-	// Priority ranks this member in that election. The highest wins, and then the highest address.
+	// Priority ranks this member in that election: the highest wins. A sitting coordinator gives way only to a member with
+	// a strictly higher Priority that has been in the group for a Lease.
 	Priority int
 
 	// Witness has this member only vote, and take no part in locking. It is the third voter for two replicas.

@@ -63,10 +63,14 @@ func TestHighestPriorityCoordinatesUnderEitherElection(t *testing.T) {
 			nodes := g.join("a", "z")
 			favourite, err := g.tryJoin("m", func(cfg *dmutex.Config) { cfg.Priority = 1 })
 			require.NoError(t, err)
+			require.NotEqual(t, "m", statusOf(t, favourite).Coordinator, "a newcomer must first last for a lease")
+			time.Sleep(2 * lease)
+			require.Equal(t, "m", statusOf(t, favourite).Coordinator)
+			before := favourite.Stats().LockMessages
 			cycle(favourite, "x")
-			require.Zero(t, favourite.Stats().LockMessages)
+			require.Equal(t, before, favourite.Stats().LockMessages)
 			cycle(nodes[1], "x")
-			require.EqualValues(t, 1, favourite.Stats().LockMessages, "its grant")
+			require.Equal(t, before+1, favourite.Stats().LockMessages, "its grant")
 		})
 	}
 }

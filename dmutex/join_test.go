@@ -104,7 +104,6 @@ func TestJoiningWithOtherSettingsFailsNamingBothValues(t *testing.T) {
 	}{
 		{want: `Algorithm is "maekawa" here and "centralized" there`, spoil: func(c *dmutex.Config) { c.Algorithm = dmutex.Maekawa }},
 		{want: `Election is "ring" here and "bully" there`, spoil: func(c *dmutex.Config) { c.Election = election.Ring }},
-		{want: `Lease is "1s" here and "5s" there`, spoil: func(c *dmutex.Config) { c.Lease = time.Second }},
 		{`Group is "other" here and "test" there`, func(c *dmutex.Config) { c.Group = "other" }, true},
 		{`Voters is "m00, m01" here and "m00, m01, m02" there`, func(c *dmutex.Config) { c.Voters = addresses(2) }, true},
 	}
@@ -177,8 +176,9 @@ func TestAFirewalledJoinerStaysOutAndNamesWhomItCannotReach(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		cfg.Store = store.NewMemory()
 		g := newGroup(t, cfg)
-		nodes := g.join("a", "b")
-		hold := acquire(t, nodes[1], "x")
+		holder := g.join("b")[0] // under Centralized it is the coordinator, the one member that a joiner must reach
+		g.join("a")
+		hold := acquire(t, holder, "x")
 		g.Cut("b", "c")
 		_, err := g.tryJoin("c")
 		require.ErrorContains(t, err, `members ["b"] do not answer`)

@@ -98,7 +98,8 @@ func TestStatusOfAWitnessIsThatOfTheGroup(t *testing.T) {
 		nodes := pairWithWitness(t)
 		hold := acquire(t, nodes[0], "x")
 		s := statusOf(t, nodes[2])
-		assert.Equal(t, "m01", s.Coordinator)
+		assert.Contains(t, []string{"m00", "m01"}, s.Coordinator)
+		assert.Equal(t, statusOf(t, nodes[0]).Coordinator, s.Coordinator)
 		assert.ElementsMatch(t,
 			[]dmutex.MemberStatus{{Addr: "m00", Name: "host-m00"}, {Addr: "m01", Name: "host-m01"}}, s.Members)
 		assert.Equal(t, voterStatuses(true, true, true), s.Voters)
