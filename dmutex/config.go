@@ -26,7 +26,8 @@ const (
 	maxTextBytes = 255 // of a group's name, a member's name and an address
 )
 
-// Config describes a member. All members of a group must agree on Group, Voters, Algorithm, Election and Lease.
+// Config describes a member. All members of a group must agree on Group, Algorithm and Election. They have the same
+// Voters and Lease too, except while those are being changed as docs/operations.md describes.
 type Config struct {
 	// Group names the group. It is required. Members of another group are refused.
 	Group string
@@ -36,8 +37,14 @@ type Config struct {
 
 	// Voters are the addresses of the members that run the embedded store, in any order. A majority of them must run,
 	// and all of them to start afresh; three is the usual number. A member votes if its Transport.Addr is listed,
-	// ignoring letter case and surrounding spaces. Any number of others may join without voting.
+	// ignoring letter case and surrounding spaces. Any number of others may join without voting. Only Join compares the
+	// list with the group's: a member that has joined follows the group to another.
 	Voters []string
+
+	// FormerVoters is the list that the group has had so far, while it is being changed to Voters. Restart each member
+	// with both lists, and the group moves to Voters once every running voter has them. Then drop FormerVoters in a
+	// second round of restarts. After the move, never start a member with the old list alone.
+	FormerVoters []string
 
 	// Store is an outside store, to be set in place of Voters. Members may then come and go freely.
 	Store store.Store
@@ -60,6 +67,8 @@ type Config struct {
 
 	// Lease is about how long a dead member's locks stay taken. A shorter one frees them sooner, and loses holds to
 	// shorter pauses and outages: a hold is sure to survive only half a Lease of those. The default is 5 s.
+	//
+	// It can be changed one member at a time. With the embedded store, the longest Lease among the voters caps it.
 	Lease time.Duration
 
 	// NoCache gives every lock back at once, as the textbook algorithms do. Otherwise a lock that nobody else wants
@@ -91,14 +100,19 @@ func (c Config) normalized(self address.Address) (Config, error) {
 	if c.Name == "" {
 		c.Name, _ = os.Hostname() // a member needs no name
 	}
-	voters := slices.DeleteFunc(address.NewList(c.Voters), address.Address{}.Equal)
-	slices.SortFunc(voters, address.Compare)
-	c.Voters = voters.Strings()
+	c.Voters, c.FormerVoters = normalizedVoters(c.Voters), normalizedVoters(c.FormerVoters)
 
 	if err := setting.Join(append(c.settingProblems(self), c.votingProblems(self)...)...); err != nil {
 		return c, fmt.Errorf("dmutex: %w", err)
 	}
 	return c, nil
+}
+
+// normalizedVoters returns a list trimmed, sorted and without its empty entries.
+func normalizedVoters(list []string) []string {
+	voters := slices.DeleteFunc(address.NewList(list), address.Address{}.Equal)
+	slices.SortFunc(voters, address.Compare)
+	return voters.Strings()
 }
 
 func (c Config) settingProblems(self address.Address) (problems []error) {
@@ -134,23 +148,32 @@ func (c Config) settingProblems(self address.Address) (problems []error) {
 
 func (c Config) votingProblems(self address.Address) (problems []error) {
 	add := func(format string, args ...any) { problems = append(problems, setting.Errorf(format, args...)) }
-	voters := address.NewList(c.Voters)
+	voters, former := address.NewList(c.Voters), address.NewList(c.FormerVoters)
 	switch {
+	case len(voters) == 0 && len(former) > 0:
+		add("%s is set and %s is empty: give the new list too, or clear the former one", setting.FormerVoters, setting.Voters)
 	case len(voters) == 0 && c.Store == nil:
 		add("Config.Voters is empty and Config.Store is nil: " +
 			"list the addresses that run the embedded store, or give an outside store")
 	case len(voters) > 0 && c.Store != nil:
 		add("Config.Voters and Config.Store are both set: keep one of them")
-	case len(voters) > raftstore.MaxVoters:
-		add("%s has %d entries: list at most %d, and usually 3 or 5; other members join without voting",
-			setting.Voters, len(voters), raftstore.MaxVoters)
 	}
-	for i := 1; i < len(voters); i++ {
-		if voters[i-1].Equal(voters[i]) {
-			add("%s lists %q twice: list each voter once", setting.Voters, voters[i])
+	checkList := func(name setting.Wording, list address.List) {
+		if len(list) > raftstore.MaxVoters {
+			add("%s has %d entries: list at most %d, and usually 3 or 5; other members join without voting",
+				name, len(list), raftstore.MaxVoters)
+		}
+		for i, voter := range list {
+			if len(voter.String()) > maxTextBytes {
+				add("%s has an entry of %d bytes: an address has at most %d", name, len(voter.String()), maxTextBytes)
+			} else if i > 0 && voter.Equal(list[i-1]) {
+				add("%s lists %q twice: list each voter once", name, voter)
+			}
 		}
 	}
-	if c.Witness && !voters.Contains(self) {
+	checkList(setting.Voters, voters)
+	checkList(setting.FormerVoters, former)
+	if c.Witness && !voters.Contains(self) && !former.Contains(self) {
 		add("Config.Witness is set, but a witness only votes and %q is not in %s: list it there exactly so, or clear Witness",
 			self, setting.Voters)
 	}

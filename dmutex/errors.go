@@ -25,7 +25,8 @@ var (
 	// ErrInvalidName means that a lock's name is empty or longer than 1 KiB.
 	ErrInvalidName = errors.New("dmutex: invalid lock name")
 
-	// ErrMismatch means that the live members have another Group, Algorithm, Election, Lease or Voters.
+	// ErrMismatch means that the live members have another Group, Algorithm or Election, or voters that are neither Voters
+	// nor FormerVoters. Beside a member of the first release, Lease and Voters must be the same too.
 	ErrMismatch = membership.ErrMismatch
 )
 

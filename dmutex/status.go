@@ -12,7 +12,10 @@ type Status struct {
 	Coordinator string         // its address; empty unless Centralized
 	Members     []MemberStatus // the longest serving first; no witnesses
 	Locks       []LockStatus   // those in use: the one with the longest wait first, and then by name
-	Voters      []VoterStatus  // empty with an outside store
+	Voters      []VoterStatus  // those in force; empty with an outside store
+
+	// VoterChange is nil unless the group is moving to other voters.
+	VoterChange *VoterChange `json:",omitempty"`
 }
 
 // MemberStatus describes a member.
@@ -24,10 +27,16 @@ type MemberStatus struct {
 	Unreachable string `json:",omitempty"`
 }
 
-// VoterStatus describes an entry of Config.Voters.
+// VoterStatus describes a voter of the embedded store.
 type VoterStatus struct {
 	Addr    string
 	Answers bool // it replied to this call of Status
+}
+
+// A VoterChange is a move to other voters that has been asked for with Config.FormerVoters, and is not over.
+type VoterChange struct {
+	To         []string // the new list
+	WaitingFor []string `json:",omitempty"` // the processes that have yet to be started with both lists
 }
 
 // LockStatus lists the claims on a name, the oldest first. A lock that is only cached is not in use.
@@ -63,6 +72,7 @@ func (n *Node) Status(ctx context.Context) (Status, error) {
 		Coordinator: report.Coordinator,
 		Members:     convert(report.Members, func(m status.Member) MemberStatus { return MemberStatus(m) }),
 		Voters:      convert(report.Voters, func(v status.Voter) VoterStatus { return VoterStatus(v) }),
+		VoterChange: (*VoterChange)(report.VoterChange),
 		Locks: convert(report.Locks(), func(l status.Lock) LockStatus {
 			return LockStatus{Name: l.Name, Holders: convert(l.Holders, publicClaim), Waiters: convert(l.Waiters, publicClaim)}
 		}),

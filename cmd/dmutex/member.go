@@ -32,7 +32,9 @@ func (m *member) defineFlags(f *flags) {
 	f.address(&m.listen, "listen", "`host:port` to listen on; port 0 picks a free one (required)")
 	f.address(&m.advertise, "advertise", "`host:port` at which others reach this process, if not --listen")
 	f.text(&m.config.Group, "group", "the group's `name` (required)")
-	f.value("voters", "the addresses `a,b,c` of the voters, the same for all members (required)", m.parseVoters)
+	f.value("voters", "the addresses `a,b,c` of the voters, the same for all members (required)", votersInto(&m.config.Voters))
+	f.value("former-voters", "while --voters is being changed, the addresses `a,b,c` that it had before",
+		votersInto(&m.config.FormerVoters))
 	f.duration(&m.config.Lease, 50*time.Millisecond, "lease", "the group's lease, a `duration` (default 5s)")
 	f.value("algorithm", "the group's algorithm, by `name`: centralized (default), token-ring, ricart-agrawala or maekawa",
 		func(text string) error { return m.config.Algorithm.UnmarshalText([]byte(text)) })
@@ -47,12 +49,19 @@ func (m *member) defineFlags(f *flags) {
 	m.security.defineFlags(f)
 }
 
-func (m *member) parseVoters(text string) error {
-	m.config.Voters = strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	if len(m.config.Voters) == 0 {
+// votersInto returns the parser of a flag that lists voters.
+func votersInto(target *[]string) func(string) error {
+	return func(text string) error {
+		*target = strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+		return checkVoters(*target)
+	}
+}
+
+func checkVoters(voters []string) error {
+	if len(voters) == 0 {
 		return errors.New("the list is empty: write it as in a:7000,b:7000,c:7000")
 	}
-	for _, voter := range m.config.Voters {
+	for _, voter := range voters {
 		if err := checkAddress(voter); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -24,6 +25,10 @@ and after that a majority. It logs "ready" once it votes.
 
 With --clients it is a full member, which can be the coordinator. It then votes
 only if its address is one of --voters.
+
+To change the voters of a running group, restart each process in turn with the
+new list as --voters and the old one as --former-voters. When "dmutex status"
+shows the new list, restart each again without --former-voters.
 
 --http serves the status page at /, Prometheus metrics at /metrics, and a
 readiness check at /ready, to anyone who reaches that address.
@@ -57,7 +62,7 @@ func serve(args []string) error {
 		return err
 	}
 	addr := s.tcp.Addr()
-	if s.config.Witness && !address.NewList(s.config.Voters).Contains(address.New(addr)) {
+	if s.config.Witness && !address.NewList(slices.Concat(s.config.Voters, s.config.FormerVoters)).Contains(address.New(addr)) {
 		return usageErrorf("this witness is %q, which is not in --voters: list it exactly so, or set --advertise", addr)
 	}
 	if s.config.Witness && s.hasPriority {

@@ -50,7 +50,7 @@ func showStatus(args []string) error {
 	f.toggle(&asJSON, "json", "print JSON, with ages in nanoseconds")
 	f.duration(&timeout, time.Millisecond, "timeout", "give up if ADDR is silent for this `duration` (default 3s)")
 	security.defineFlags(f)
-	f.ignore("listen", "advertise", "voters", "lease", "algorithm", "election", "name")
+	f.ignore("listen", "advertise", "voters", "former-voters", "lease", "algorithm", "election", "name")
 	operands, err := f.parse(args)
 	if err != nil {
 		return err
@@ -128,9 +128,10 @@ func printJSON(out io.Writer, report *status.Report) error {
 		Members     []dmutex.MemberStatus
 		Locks       []status.Lock
 		Voters      []status.Voter
+		VoterChange *status.VoterChange `json:",omitempty"`
 	}{
 		report.Coordinator, members,
-		report.Locks(), append([]status.Voter{}, report.Voters...),
+		report.Locks(), append([]status.Voter{}, report.Voters...), report.VoterChange,
 	})
 	if err == nil {
 		_, err = fmt.Fprintln(out, escapeControls(string(encoded)))
@@ -163,6 +164,12 @@ func printTables(out io.Writer, report *status.Report) error {
 	}
 	for _, v := range report.Voters {
 		row(v.Addr, either(v.Answers, "yes", "NO"))
+	}
+	if change := report.VoterChange; change != nil {
+		fmt.Fprintln(table, escapeControls("The voters are being changed to "+strings.Join(change.To, ", ")))
+		if len(change.WaitingFor) > 0 {
+			fmt.Fprintln(table, escapeControls("That waits for "+strings.Join(change.WaitingFor, ", ")+" to run with both lists"))
+		}
 	}
 
 	fmt.Fprintln(table)

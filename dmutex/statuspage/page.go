@@ -70,6 +70,7 @@ type page struct {
 
 	Members []*memberRow
 	Voters  []dmutex.VoterStatus
+	Change  *dmutex.VoterChange
 	Matches int
 	Locks   []lockRow // the first of the matches
 }
@@ -109,7 +110,7 @@ type claimRow struct {
 func newPage(addr string, r *reading, filter string) *page {
 	p := &page{
 		Addr: addr, Time: time.Now().UTC().Format("15:04:05 MST"), Filter: filter,
-		InUse: len(r.status.Locks), Voters: r.status.Voters,
+		InUse: len(r.status.Locks), Voters: r.status.Voters, Change: r.status.VoterChange,
 	}
 	silence := new(status.SilenceError)
 	if r.err != nil {

@@ -109,7 +109,7 @@ func newDriver(config Config) *Driver {
 	d.running, d.stop = context.WithCancelCause(context.Background())
 	d.logger = d.backlog.Detach(config.Logger).With(d.logFields()...)
 	d.status = status.NewExchange(d.running, status.Config{
-		Group: config.Member.Group, Addr: config.Member.Addr, Voters: config.Member.Voters, Lease: d.durations,
+		Group: config.Member.Group, Addr: config.Member.Addr, Lease: d.durations,
 	}, (*statusHost)(d))
 
 	config.Member.Rand, config.Member.Logger = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), d.logger

@@ -14,8 +14,9 @@ const maxUnreachableInError = 3
 
 // An obstacle is why the member has not joined or is not serving, as far as can be known under the mutex.
 type obstacle struct {
-	cause error
-	view  *membership.View // nil if the member has read none
+	cause  error
+	view   *membership.View // nil if the member has read none
+	voters []string         // those in force, and while the member has two lists, those of both
 }
 
 // obstacle is readObstacle in an event of its own.
@@ -27,7 +28,10 @@ func (d *Driver) obstacle() *obstacle {
 
 // readObstacle runs under the mutex. To a starved member everybody else looks silent, so it blames nobody.
 func (d *Driver) readObstacle() *obstacle {
-	o := &obstacle{cause: d.starvation(), view: d.member.View()}
+	o := &obstacle{cause: d.starvation(), view: d.member.View(), voters: d.member.Voters().InForce}
+	if config := &d.config.Member; len(config.FormerVoters) > 0 {
+		o.voters = slices.Concat(o.voters, config.Voters, config.FormerVoters)
+	}
 	if o.cause == nil {
 		o.cause = d.member.Obstacle()
 	}
@@ -54,16 +58,18 @@ func (d *Driver) explain(o *obstacle) error {
 		return fmt.Errorf("%w; %w", taken, o.cause)
 	}
 
-	peers := address.NewList(d.config.Member.Voters)
+	peers := address.NewList(o.voters)
 	if o.view != nil {
 		for _, m := range o.view.Members {
-			if addr := address.New(m.Addr); !peers[:len(d.config.Member.Voters)].Contains(addr) {
-				peers = append(peers, addr)
-			}
+			peers = append(peers, address.New(m.Addr))
 		}
 	}
-	err, listed := o.cause, 0
-	for _, peer := range slices.DeleteFunc(peers, self.Equal) {
+	err, listed, seen := o.cause, 0, map[address.Key]bool{self.Key(): true}
+	for _, peer := range peers {
+		if seen[peer.Key()] {
+			continue
+		}
+		seen[peer.Key()] = true
 		if cause := d.unreachable(peer.String()); cause != nil {
 			err = fmt.Errorf("%w; cannot reach %q: %w", err, peer, cause)
 			if listed++; listed == maxUnreachableInError {

@@ -41,6 +41,17 @@ func (h *statusHost) View() *membership.View {
 	return d.member.View()
 }
 
+func (h *statusHost) Voters() (inForce []string, change *status.VoterChange) {
+	d := (*Driver)(h)
+	d.beginEvent()
+	defer d.endEvent()
+	voters := d.member.Voters()
+	if len(voters.ChangingTo) > 0 {
+		change = &status.VoterChange{To: voters.ChangingTo, WaitingFor: voters.WaitingFor}
+	}
+	return voters.InForce, change
+}
+
 func (h *statusHost) NotServing() error {
 	d := (*Driver)(h)
 	serving := d.member.Serving(d.beginEvent())

@@ -14,10 +14,9 @@ const outsiderPatience = 2 * time.Second
 
 // Config describes the member that an Exchange works for.
 type Config struct {
-	Group  string
-	Addr   string
-	Voters []string
-	Lease  timing.Lease
+	Group string
+	Addr  string
+	Lease timing.Lease
 }
 
 // A Sender sends a packet or loses it. It does not block, and does not keep the packet.
@@ -34,6 +33,9 @@ type Host interface {
 
 	// View returns the newest view that the member has read, or nil.
 	View() *membership.View
+
+	// Voters returns the voters in force as the member knows them, and the change that is under way or nil.
+	Voters() (inForce []string, change *VoterChange)
 
 	// NotServing returns an error if the member has no lease, so that its view may be out of date.
 	NotServing() error

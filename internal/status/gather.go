@@ -49,7 +49,8 @@ func (e *Exchange) Gather(ctx context.Context) (*Report, error) {
 	defer cancel(nil)
 	defer context.AfterFunc(e.running, func() { cancel(context.Cause(e.running)) })()
 
-	stale, respondents := e.host.NotServing(), e.respondents()
+	voters, change := e.host.Voters()
+	stale, respondents := e.host.NotServing(), e.respondents(voters)
 	var asking sync.WaitGroup
 	var spent atomic.Int64
 	for _, r := range respondents {
@@ -57,7 +58,8 @@ func (e *Exchange) Gather(ctx context.Context) (*Report, error) {
 	}
 	asking.Wait()
 
-	report, err := e.merge(respondents), silenceError(respondents)
+	report, err := e.merge(respondents, voters), silenceError(respondents)
+	report.VoterChange = change
 	switch {
 	case err == nil:
 		err = stale
@@ -67,13 +69,13 @@ func (e *Exchange) Gather(ctx context.Context) (*Report, error) {
 	return report, err
 }
 
-func (e *Exchange) respondents() (all []*respondent) {
+func (e *Exchange) respondents(voters []string) (all []*respondent) {
 	if view := e.host.View(); view != nil {
 		for _, member := range view.Members {
 			all = append(all, &respondent{addr: address.New(member.Addr), member: &member})
 		}
 	}
-	for _, voter := range address.NewList(e.config.Voters) {
+	for _, voter := range address.NewList(voters) {
 		if respondentAt(all, voter) == nil {
 			all = append(all, &respondent{addr: voter})
 		}
@@ -132,7 +134,7 @@ func describeUnreachable(from string, cause error) string {
 	return fmt.Sprintf("%.300s", fmt.Sprintf("from %s: %s", from, cause)) // one packet may carry this for every member
 }
 
-func (e *Exchange) merge(respondents []*respondent) *Report {
+func (e *Exchange) merge(respondents []*respondent, voters []string) *Report {
 	report, entries := new(Report), 0
 	answered := slices.DeleteFunc(slices.Clone(respondents), func(r *respondent) bool { return r.err != nil })
 	unreachable := map[address.Key]string{}
@@ -164,7 +166,7 @@ func (e *Exchange) merge(respondents []*respondent) *Report {
 		}
 		report.Members = append(report.Members, member)
 	}
-	for _, voter := range e.config.Voters {
+	for _, voter := range voters {
 		report.Voters = append(report.Voters, Voter{Addr: voter, Answers: respondentAt(respondents, address.New(voter)).err == nil})
 	}
 	return report

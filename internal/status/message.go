@@ -114,6 +114,10 @@ func (r *Report) encode(w *wire.Writer) {
 		w.Int(e.Token)
 		w.Duration(e.Age)
 	})
+	if change := r.VoterChange; change != nil {
+		encodeList(w, change.To, (*wire.Writer).String)
+		encodeList(w, change.WaitingFor, (*wire.Writer).String)
+	}
 }
 
 func decodeReport(r *wire.Reader, maxEntries int) Report {
@@ -125,7 +129,20 @@ func decodeReport(r *wire.Reader, maxEntries int) Report {
 		Entries: decodeList(r, maxEntries, func(r *wire.Reader) Entry {
 			return Entry{r.String(), r.Bool(), Claim{r.String(), r.Bool(), r.Int(), r.Duration()}}
 		}),
+		VoterChange: decodeVoterChange(r),
 	}
+}
+
+// decodeVoterChange returns nil for a change that is left out, or has no new list.
+func decodeVoterChange(r *wire.Reader) *VoterChange {
+	if !r.More() {
+		return nil
+	}
+	to, waitingFor := decodeList(r, maxListed, (*wire.Reader).String), decodeList(r, maxListed, (*wire.Reader).String)
+	if len(to) == 0 {
+		return nil
+	}
+	return &VoterChange{To: to, WaitingFor: waitingFor}
 }
 
 func decodeMember(r *wire.Reader) Member {

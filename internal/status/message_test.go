@@ -34,6 +34,9 @@ var samples = []struct {
 	{"unreachable", message{kind: kindPage, id: 7, snapshot: 300, report: Report{
 		Members: []Member{{Addr: "b:1", Unreachable: "from a:1: refused"}},
 	}}},
+	{"voter-change", message{kind: kindPage, id: 7, snapshot: 300, report: Report{
+		VoterChange: &VoterChange{To: []string{"a:1", "c:1"}, WaitingFor: []string{"c:1"}},
+	}}},
 }
 
 func TestMessagesKeepTheirBytes(t *testing.T) {
@@ -57,11 +60,14 @@ func TestMessagesMayGainFieldsButNotLoseThem(t *testing.T) {
 		if sample.kind == kindQuestion && sample.pageBytes == 0 {
 			later = append(slices.Clip(body), 0, 0xa1, 'x') // a later field comes after the optional one
 		}
+		if sample.kind == kindPage && sample.report.VoterChange == nil {
+			later = append(slices.Clip(body), 0, 0, 0xa1, 'x')
+		}
 		got, err := decode(later)
 		require.NoError(t, err)
 		assert.Equal(t, sample.message, *got)
 		required := sample.message
-		required.pageBytes = 0
+		required.pageBytes, required.report.VoterChange = 0, nil
 		for end := range required.encode() {
 			_, err := decode(body[:end])
 			assert.ErrorIs(t, err, wire.ErrMalformed, "%s cut at %d", sample.name, end)

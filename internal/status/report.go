@@ -14,7 +14,8 @@ type Report struct {
 	Coordinator string
 	Members     []Member // in a member's own report, only those that it cannot reach
 	Voters      []Voter
-	Problem     string // why something may be missing
+	VoterChange *VoterChange // nil unless one is under way
+	Problem     string       // why something may be missing
 	Entries     []Entry
 }
 
@@ -24,10 +25,16 @@ type Member struct {
 	Unreachable string // who cannot reach it, and why; empty if nobody is known to fail
 }
 
-// A Voter is an entry of Config.Voters.
+// A Voter is one of the voters in force.
 type Voter struct {
 	Addr    string
 	Answers bool
+}
+
+// A VoterChange is a move to another list of voters.
+type VoterChange struct {
+	To         []string
+	WaitingFor []string `json:",omitempty"`
 }
 
 // An Entry is a claim on a lock.
