@@ -7,12 +7,14 @@ package wire
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // ErrMalformed matches every decoding error.
@@ -41,7 +43,13 @@ func (w *Writer) Record() []byte { return w.buffer.Bytes() }
 func (w *Writer) Discard(n int) { w.buffer.Next(n) }
 
 // Uint appends an unsigned integer.
-func (w *Writer) Uint(v uint64) { _ = w.encoder.EncodeUint(v) }
+func (w *Writer) Uint(v uint64) {
+	if v <= uint64(msgpcode.PosFixedNumHigh) { // most fields; such a number is its own encoding
+		w.buffer.WriteByte(byte(v))
+		return
+	}
+	_ = w.encoder.EncodeUint(v)
+}
 
 // Int appends a signed integer.
 func (w *Writer) Int(v int64) { _ = w.encoder.EncodeInt(v) }
@@ -66,8 +74,9 @@ func (w *Writer) Bytes(b []byte) {
 
 // A Reader takes a record apart. After the first error every call returns zero, so check Err once, at the end.
 type Reader struct {
-	record  []byte
-	rest    bytes.Reader
+	size    int    // of the record
+	rest    []byte // what has not been read
+	input   bytes.Reader
 	decoder *msgpack.Decoder
 	err     error
 }
@@ -75,25 +84,22 @@ type Reader struct {
 // NewReader returns a Reader of record. Reuse it with Reset to decode without allocating.
 func NewReader(record []byte) *Reader {
 	r := new(Reader)
-	r.decoder = msgpack.NewDecoder(&r.rest)
+	r.decoder = msgpack.NewDecoder(&r.input)
 	r.Reset(record)
 	return r
 }
 
 // Reset starts on another record.
-func (r *Reader) Reset(record []byte) {
-	r.record, r.err = record, nil
-	r.rest.Reset(record)
-}
+func (r *Reader) Reset(record []byte) { r.size, r.rest, r.err = len(record), record, nil }
 
 // Err returns the first error since Reset.
 func (r *Reader) Err() error { return r.err }
 
 // More reports whether a field remains. It guards a field that an earlier release does not write.
-func (r *Reader) More() bool { return r.err == nil && r.rest.Len() > 0 }
+func (r *Reader) More() bool { return r.err == nil && len(r.rest) > 0 }
 
 // Consumed returns the number of bytes read since Reset.
-func (r *Reader) Consumed() int { return len(r.record) - r.rest.Len() }
+func (r *Reader) Consumed() int { return r.size - len(r.rest) }
 
 // Fail records that the record makes no sense, unless it has failed already. A nil cause does nothing.
 func (r *Reader) Fail(cause error) {
@@ -106,16 +112,29 @@ func read[T any](r *Reader, decode func(*msgpack.Decoder) (T, error)) (zero T) {
 	if r.err != nil {
 		return zero
 	}
+	r.input.Reset(r.rest)
 	v, err := decode(r.decoder)
-	if err != nil {
+	if r.rest = r.rest[len(r.rest)-r.input.Len():]; err != nil {
 		r.Fail(err)
 		return zero
 	}
 	return v
 }
 
-// Uint reads an unsigned integer.
-func (r *Reader) Uint() uint64 { return read(r, (*msgpack.Decoder).DecodeUint64) }
+// Uint reads an unsigned integer. Nearly every field is a small number or a 64-bit ID, and the decoder makes a call
+// through an interface for each part of a value, so those two forms are read in place.
+func (r *Reader) Uint() uint64 {
+	switch rest := r.rest; {
+	case r.err != nil:
+	case len(rest) >= 1 && rest[0] <= msgpcode.PosFixedNumHigh:
+		r.rest = rest[1:]
+		return uint64(rest[0])
+	case len(rest) >= 9 && rest[0] == msgpcode.Uint64:
+		r.rest = rest[9:]
+		return binary.BigEndian.Uint64(rest[1:])
+	}
+	return read(r, (*msgpack.Decoder).DecodeUint64)
+}
 
 // Int reads a signed integer.
 func (r *Reader) Int() int64 { return read(r, (*msgpack.Decoder).DecodeInt64) }
@@ -137,7 +156,7 @@ func (r *Reader) UintUpTo(limit uint64) uint64 {
 func (r *Reader) Index(n int) int { return int(r.UintUpTo(uint64(n - 1))) }
 
 // Count reads the number of items that follow. It is at most limit, and at most the bytes left.
-func (r *Reader) Count(limit int) int { return int(r.UintUpTo(uint64(min(limit, r.rest.Len())))) }
+func (r *Reader) Count(limit int) int { return int(r.UintUpTo(uint64(min(limit, len(r.rest))))) }
 
 // Duration reads a duration. It is small enough that adding a few cannot overflow.
 func (r *Reader) Duration() time.Duration { return time.Duration(r.UintUpTo(math.MaxInt64 / 8)) }
@@ -148,14 +167,13 @@ func (r *Reader) Bytes() []byte {
 	if n <= 0 {
 		return nil
 	}
-	left := r.rest.Len()
-	if n > left {
-		r.Fail(fmt.Errorf("a field claims %d bytes and %d remain", n, left))
+	if n > len(r.rest) {
+		r.Fail(fmt.Errorf("a field claims %d bytes and %d remain", n, len(r.rest)))
 		return nil
 	}
-	field := r.record[len(r.record)-left:]
-	r.rest.Reset(field[n:])
-	return field[:n:n]
+	field := r.rest[:n:n]
+	r.rest = r.rest[n:]
+	return field
 }
 
 // String reads a string.

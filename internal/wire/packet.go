@@ -3,7 +3,6 @@ package wire
 import (
 	"fmt"
 	"hash/fnv"
-	"io"
 	"math"
 )
 
@@ -39,7 +38,7 @@ type Packet struct {
 // Incarnation returns the number that stands for a member's key in packets. It is never zero.
 func Incarnation(key string) uint64 {
 	hash := fnv.New64a()
-	_, _ = io.WriteString(hash, key) // a hash takes every write
+	_, _ = hash.Write([]byte(key)) // a hash takes every write
 	return max(hash.Sum64(), 1)
 }
 
