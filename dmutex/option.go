@@ -38,7 +38,7 @@ func MaxWait(d time.Duration) Option {
 
 // MinHold keeps the lock taken for d from the grant, even if it is released sooner. Release and Do do not wait for
 // that. With MaxWait(0) it runs a scheduled job once among replicas whose clocks differ by less than d.
-// A shutdown or a lost lease ends it early.
+// A shutdown or a lost lease ends it early. Afterwards the lock is never cached, so it stays free if this member dies.
 func MinHold(d time.Duration) Option { return func(o *options) { o.MinHold = d } }
 
 func applyOptions(name string, opts []Option) (engine.Options, error) {

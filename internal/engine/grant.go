@@ -47,7 +47,7 @@ func (e *Engine) serveGrant(l *lock) {
 // shouldReleaseGrant reports whether a grant on which no holder rests, or a request for one, is of no more use.
 func (e *Engine) shouldReleaseGrant(l *lock) bool {
 	switch g, next := l.grant, e.nextWaiter(l); {
-	case g.used && (g.wanted || e.cache.disabled):
+	case g.used && (g.wanted || g.singleUse || e.cache.disabled):
 		return true
 	case next != nil:
 		// An exclusive grant would cover a reader, but would keep out the readers of other members.
@@ -70,7 +70,7 @@ func (e *Engine) admitWaiters(l *lock) {
 			e.postpone(l)
 			return
 		}
-		g.used = true
+		g.used, g.singleUse = true, next.options != nil && next.options.minHold > 0
 		e.admit(l)
 	}
 }

@@ -33,6 +33,7 @@ type grantState struct {
 	asked, granted bool
 	used           bool // it has served a waiter
 	wanted         bool // another member waits for it
+	singleUse      bool // it has served a MinHold, whose name is not soon locked again, so it is not worth caching
 	mode           algorithm.Mode
 }
 
