@@ -164,7 +164,11 @@ func (t *TCP) dialFailed(d *dial, err error) {
 	if !needed {
 		return
 	}
-	t.log.report("cannot connect", string(d.addr), err)
+	if isNotStarted(err) && time.Since(t.started) < startGrace {
+		t.log.inform("waiting for a peer to start", string(d.addr), err)
+	} else {
+		t.log.report("cannot connect", string(d.addr), err)
+	}
 	if isPortClosed(err) {
 		t.notifyReset(string(d.addr))
 	}

@@ -42,6 +42,12 @@ func isPortClosed(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsConnRefused)
 }
 
+// isNotStarted reports whether err is what dialling a process gives before it has been started.
+func isNotStarted(err error) bool {
+	var lookup *net.DNSError
+	return isPortClosed(err) || errors.As(err, &lookup) && lookup.IsNotFound
+}
+
 // isNetworkError reports whether err came from a socket, rather than from what the peer said.
 func isNetworkError(err error) bool {
 	var op *net.OpError

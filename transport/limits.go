@@ -31,6 +31,9 @@ const (
 	// restartGrace is how long a peer may be silent before it gives way to the process that its address now leads to.
 	restartGrace = 500 * time.Millisecond
 
+	// startGrace is how long after its own start a member takes an absent peer for one that is starting too.
+	startGrace = 10 * time.Second
+
 	idleTimeout       = time.Minute
 	supersededTimeout = 2 * time.Second  // the idleTimeout of a connection that another has replaced
 	keepAliveInterval = 15 * time.Second // well below idleTimeout, and below that of common load balancers

@@ -70,7 +70,7 @@ func TestAPingIsAnsweredWithoutWaitingForThePeersTick(t *testing.T) {
 
 func TestAConnectionThatIsHeardAgainIsNotReplaced(t *testing.T) {
 	front := newRelay(t)
-	a, b := newMember(t, TCPConfig{}), behind(t, front, TCPConfig{})
+	a, b := newMember(t, TCPConfig{}).startedLongAgo(), behind(t, front, TCPConfig{})
 	a.reaches(t, b)
 	slow := a.route(b.Addr())
 	front.leadTo(closedPort(t))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/godmutex/go-dmutex/internal/logging"
 )
@@ -29,10 +30,19 @@ func (r *reporter) setLogger(logger *zap.Logger) {
 }
 
 func (r *reporter) report(event, peer string, err error) {
-	level, limiter, key := zap.WarnLevel, &r.warnings, event+peer
 	if isRefusal(err) {
-		level, limiter, key = zap.ErrorLevel, &r.refusals, key+err.Error()
+		r.log(zap.ErrorLevel, &r.refusals, event+peer+err.Error(), event, peer, err)
+	} else {
+		r.log(zap.WarnLevel, &r.warnings, event+peer, event, peer, err)
 	}
+}
+
+// inform logs a failure that a healthy group has too.
+func (r *reporter) inform(event, peer string, err error) {
+	r.log(zap.InfoLevel, &r.warnings, event+peer, event, peer, err)
+}
+
+func (r *reporter) log(level zapcore.Level, limiter *logging.Limiter, key, event, peer string, err error) {
 	r.mu.Lock()
 	logger, allowed := r.logger, limiter.Allow(time.Since(r.start), key)
 	r.mu.Unlock()

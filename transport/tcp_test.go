@@ -62,7 +62,7 @@ func TestOnlyCrossedDialsKeepAnOlderConnection(t *testing.T) {
 }
 
 func TestAPeersConnectionTakesWhatWaitedForADial(t *testing.T) {
-	m := newMember(t, TCPConfig{})
+	m := newMember(t, TCPConfig{}).startedLongAgo()
 	late := newMember(t, TCPConfig{Advertise: closedPort(t)})
 	m.Send(late.Addr(), []byte("waited"))
 	m.awaitLog(t, zap.WarnLevel, "cannot connect")
@@ -72,7 +72,7 @@ func TestAPeersConnectionTakesWhatWaitedForADial(t *testing.T) {
 
 func TestAPeerIsDialledAgainAfterItReturns(t *testing.T) {
 	plainAndSecret(t, func(t *testing.T, cfg TCPConfig) {
-		a, b := newMember(t, cfg), newMember(t, cfg)
+		a, b := newMember(t, cfg).startedLongAgo(), newMember(t, cfg)
 		a.reaches(t, b)
 		require.NoError(t, b.Close())
 		a.await(t, func() bool { return len(a.conns) == 0 })
