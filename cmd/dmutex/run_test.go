@@ -128,8 +128,8 @@ func runOutlastsBackground(t *testing.T, c *cluster) {
 }
 
 func runNamesAMismatch(t *testing.T, c *cluster) {
-	assert.Contains(t, c.shell("x", "true", "--lease", "3s").exits(exitUsage).stderr.String(),
-		`--lease is "3s" here and "2s" there`)
+	assert.Contains(t, c.shell("x", "true", "--election", "ring").exits(exitUsage).stderr.String(),
+		`--election is "ring" here and "bully" there`)
 	assert.Contains(t, c.shell("x", "true", "--algorithm", "Token_Ring").exits(exitUsage).stderr.String(),
 		`--algorithm is "token-ring" here and "centralized" there`)
 }

@@ -55,8 +55,8 @@ func TestWitnessLogsAnOutageAndItsEndWithNamesAsText(t *testing.T) {
 	stays, leaves := witness(voters[0]), witness(voters[1])
 	stays.stderr.await(t, "info ready")
 	leaves.stderr.await(t, "info ready")
-	leaves.signal(syscall.SIGTERM)
-	leaves.exits(0)
+	leaves.signal(syscall.SIGKILL) // a voter that stops cleanly takes its vote with it
+	leaves.exits(bySignal)
 	stays.stderr.await(t, "error no quorum")
 	witness(voters[1])
 	assert.Eventually(t, func() bool {

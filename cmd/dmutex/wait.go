@@ -99,16 +99,24 @@ func (r *runner) awaitRejection(ctx context.Context, joined *atomic.Pointer[dmut
 	}
 }
 
-// refusalByVoters returns an error if a setting keeps this process from talking to a majority of the voters. A minority
-// may be the ones that are misconfigured, and the group works without them.
+// refusalByVoters returns an error if the voters refuse this process, whichever of its lists is in force.
 func (r *runner) refusalByVoters() error {
+	if former := r.config.FormerVoters; len(former) > 0 && r.refusalByMajority(former) == nil {
+		return nil
+	}
+	return r.refusalByMajority(r.config.Voters)
+}
+
+// refusalByMajority returns an error if a setting keeps this process from talking to a majority of voters. A minority
+// may be the ones that are misconfigured, and the group works without them.
+func (r *runner) refusalByMajority(voters []string) error {
 	var refusals []error
-	for _, voter := range r.config.Voters {
+	for _, voter := range voters {
 		if err := r.tcp.Unreachable(voter); errors.Is(err, transport.ErrMisconfigured) {
 			refusals = append(refusals, fmt.Errorf("voter %s: %w", voter, err))
 		}
 	}
-	if 2*len(refusals) <= len(r.config.Voters) {
+	if 2*len(refusals) <= len(voters) {
 		return nil
 	}
 	return fmt.Errorf("cannot join the group, and waiting would not help: %w", refusals[0])

@@ -93,6 +93,11 @@ func TestGroupChangesWhileRunWaits(t *testing.T) {
 		p := restartWhileRunWaits(t, writeFile(t, secret), secret, func(cfg *dmutex.Config) { cfg.Algorithm = dmutex.Maekawa })
 		assert.Contains(t, lastLine(&p.exits(exitUsage).stderr), `--algorithm is "centralized" here and "maekawa" there`)
 	})
+	t.Run("run exits if the group's name now differs", func(t *testing.T) {
+		t.Parallel()
+		p := restartWhileRunWaits(t, writeFile(t, secret), secret, func(cfg *dmutex.Config) { cfg.Group = "bank" })
+		assert.Contains(t, lastLine(&p.exits(exitUsage).stderr), `--group is "jobs" here and "bank" there`)
+	})
 }
 
 func TestMinHold(t *testing.T) {
