@@ -18,7 +18,7 @@ names=() directories=()
 # bug NAME FILE OLD NEW replaces OLD with NEW, which must behave as OLD does unless BUG is true.
 bug() {
   local name=$1 file=$2 old=$3 new=$4 number=${#names[@]} source
-  [[ $(grep -cF -- "$old" "$file") == 1 ]] || { echo "$name: '$old' is not on exactly one line of $file" >&2; exit 2; }
+  [[ $(grep -cF -- "$old" "$file") == 1 ]] || { echo "$name: '$old' is not on exactly one line of $file" >&2; misfits=yes; }
   source=$(<"$file")
   printf '%s\n' "${source/"$old"/"${new//BUG/bug$number}"}" >"$file"
   cat >"${file%/*}/bug$number.go" <<EOF
@@ -61,8 +61,7 @@ bug "A member accepts a packet for another recipient" internal/member/packets.go
 
 # Terms.
 bug "The coordinator skips the deputy's note" internal/term/deputy.go \
-  'd.send(&message{topic: wire.TopicNote, name: e.name, mode: e.mode})' \
-  'if !BUG { d.send(&message{topic: wire.TopicNote, name: e.name, mode: e.mode}) }'
+  'func (d *deputy) noteGrant(e *entry) {' 'func (d *deputy) noteGrant(e *entry) { if BUG { return }'
 bug "The coordinator does not wait for the deputy's acknowledgement" internal/term/deputy.go \
   'if d.phase >= confirming {' 'if !BUG && d.phase >= confirming {'
 bug "A second hand-over forgets a silent member's names" internal/term/standin.go \
@@ -135,6 +134,7 @@ bug "Shutdown leaves while a lock is held" internal/driver/shutdown.go \
 bug "Hold.Err does not read the clock" internal/driver/hold.go \
   '!h.lease.valid() {' '(BUG && h.lease.over() || !BUG && !h.lease.valid()) {'
 
+[[ ! ${misfits:-} ]] || exit 2
 go build ./... # a bug that does not compile proves nothing
 
 # Each suite is a layer, a package, and the arguments of its tests.
