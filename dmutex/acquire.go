@@ -19,12 +19,20 @@ func (n *Node) Acquire(ctx context.Context, name string, opts ...Option) (*Hold,
 }
 
 func (n *Node) acquire(ctx context.Context, name string, options engine.Options) (*Hold, error) {
-	if err := checkName(name); err != nil {
+	if err := n.checkCall(name); err != nil {
 		return nil, err
-	}
-	if n.witness {
-		return nil, errWitness
 	}
 	hold, err := n.driver.Acquire(ctx, name, &options)
 	return (*Hold)(hold), err
+}
+
+// checkCall returns why no call about a name can succeed on this node, or nil.
+func (n *Node) checkCall(name string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	if n.witness {
+		return errWitness
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/election"
 	"github.com/godmutex/go-dmutex/internal/address"
+	"github.com/godmutex/go-dmutex/internal/grant"
 	"github.com/godmutex/go-dmutex/internal/raftstore"
 	"github.com/godmutex/go-dmutex/internal/setting"
 	"github.com/godmutex/go-dmutex/transport"
@@ -65,6 +66,9 @@ type Config struct {
 	// Name is shown in Status and in logs. The default is the host name.
 	Name string
 
+	// Info is up to 1 KiB of text that Status, Holders and Watch show with this member's claims: say, its HTTP address.
+	Info string
+
 	// Lease is about how long a dead member's locks stay taken. A shorter one frees them sooner, and loses holds to
 	// shorter pauses and outages: a hold is sure to survive only half a Lease of those. The default is 5 s.
 	//
@@ -80,7 +84,7 @@ type Config struct {
 	// For a *slog.Logger, use Slog.
 	Logger *zap.Logger
 
-	// OnLost is called for each name of a hold that was lost, with an error that matches ErrLost and says why. It runs
+	// OnLost is called for each name of a hold that was lost or revoked, with an error that matches ErrLost and says why. It runs
 	// on a goroutine of its own, for one name after another, and may use the node. It may come after another member has
 	// the lock, so use a hold's context to stop work in time. By default the loss is logged as an error.
 	OnLost func(name string, err error)
@@ -133,6 +137,9 @@ func (c Config) settingProblems(self address.Address) (problems []error) {
 	checkLength(setting.Group, c.Group)
 	checkLength(setting.Name, c.Name)
 	checkLength(setting.Wording{Library: "Config.Transport's Addr", Command: "the advertised address"}, self.String())
+	if len(c.Info) > grant.MaxTextBytes {
+		add("Config.Info has %d bytes: use at most %d", len(c.Info), grant.MaxTextBytes)
+	}
 	if !c.Algorithm.valid() {
 		add("%s is %d: %s", setting.Algorithm, int(c.Algorithm), algorithmChoices)
 	}

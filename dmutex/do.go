@@ -18,13 +18,18 @@ func (n *Node) Do(ctx context.Context, name string, fn func(context.Context, Tok
 	if err != nil {
 		return err
 	}
-	switch lost, err := hold.run(ctx, fn); {
-	case !lost || errors.Is(err, ErrLost):
+	return withLoss(hold.run(ctx, fn))
+}
+
+// withLoss returns an error that matches both the loss of a hold and the error of its function. Either may be nil.
+func withLoss(loss, err error) error {
+	switch {
+	case loss == nil || errors.Is(err, loss):
 		return err
 	case err == nil:
-		return ErrLost
+		return loss
 	default:
-		return fmt.Errorf("%w: %w", ErrLost, err)
+		return fmt.Errorf("%w: %w", loss, err)
 	}
 }
 
@@ -42,13 +47,13 @@ func (n *Node) Lead(ctx context.Context, name string, fn func(context.Context, T
 		if err != nil {
 			return err
 		}
-		lost, err := hold.run(ctx, fn)
+		loss, err := hold.run(ctx, fn)
 		interruption := ctx.Err()
 		if interruption == nil && errors.Is(n.Err(), ErrClosed) {
 			interruption = ErrClosed
 		}
 		switch {
-		case interruption == nil && lost:
+		case interruption == nil && loss != nil:
 			continue
 		case interruption == nil:
 			return err
@@ -60,10 +65,13 @@ func (n *Node) Lead(ctx context.Context, name string, fn func(context.Context, T
 	}
 }
 
-// run calls fn and releases the hold.
-func (h *Hold) run(ctx context.Context, fn func(context.Context, Token) error) (lost bool, err error) {
+// run calls fn and releases the hold. It skips fn if the hold is revoked already, as a very short MaxHold can have it.
+func (h *Hold) run(ctx context.Context, fn func(context.Context, Token) error) (loss, err error) {
 	ctx, detach := h.inner().ContextUnder(ctx)
 	defer detach()
-	defer func() { lost = h.Release() != nil }()
-	return false, fn(ctx, h.Token())
+	defer func() { loss = h.Release() }()
+	if h.inner().Revoked() {
+		return nil, nil
+	}
+	return nil, fn(ctx, h.Token())
 }

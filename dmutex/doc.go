@@ -18,7 +18,10 @@
 //
 // [Mutex] and [RWMutex] stand in for those of package sync. [Node.Do] runs a function under a lock, and tells it
 // through its context when the lock is lost; prefer it for anything that takes long. [Node.Acquire] is the same in two
-// steps, and [Node.Lead] keeps one process at work. [Local] makes a whole group in one process, for tests.
+// steps, and [Node.Lead] keeps one process at work. A [Semaphore] lets a fixed number of callers in at once.
+//
+// [Node.Holders] and [Node.Watch] say who has a lock, and [Node.Revoke] and [MaxHold] free one whose holder is stuck.
+// [Local] makes a whole group in one process, for tests.
 //
 // # Promises
 //

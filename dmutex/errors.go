@@ -12,9 +12,15 @@ var (
 	// ErrBusy means that the lock was still in use when MaxWait ran out.
 	ErrBusy = driver.ErrBusy
 
-	// ErrLost means that the node's lease ended during a hold, so that somebody else may have had the lock since.
-	// It does not mean that the work done under the hold was undone.
+	// ErrLost means that the node's lease ended during a hold, or that the hold was revoked, so that somebody else may
+	// have had the lock since. It does not mean that the work done under the hold was undone.
 	ErrLost = driver.ErrLost
+
+	// ErrRevoked means that a hold was ended by Node.Revoke or by its MaxHold. Such an error matches ErrLost too.
+	ErrRevoked = driver.ErrRevoked
+
+	// ErrNotHeld means that Node.Revoke found no valid hold of the name with that token.
+	ErrNotHeld = driver.ErrNotHeld
 
 	// ErrClosed means that the node is shutting down, or has done so.
 	ErrClosed = driver.ErrClosed

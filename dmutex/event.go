@@ -44,7 +44,7 @@ type Event struct {
 	Start    time.Time
 	Duration time.Duration
 
-	// Err is the request's error if Refused, ErrLost if a lost hold was Released, and otherwise nil.
+	// Err is the request's error if Refused, that of Release if a lost hold was Released, and otherwise nil.
 	Err error
 }
 

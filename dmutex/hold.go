@@ -24,15 +24,19 @@ func (h *Hold) inner() *driver.Hold { return (*driver.Hold)(h) }
 // Token returns the hold's fencing token.
 func (h *Hold) Token() Token { return Token(h.inner().Token()) }
 
+// Slot returns the slot that a Semaphore has given this hold, from 0 to its size-1. For a lock it returns zero.
+func (h *Hold) Slot() int { return h.inner().Slot() }
+
 // Err returns nil while the hold is valid, which it still is while Shutdown waits for it. After that it returns
-// ErrLost if the hold was lost, and context.Canceled if it was released.
+// ErrLost if the hold was lost, an error that matches both ErrLost and ErrRevoked if it was revoked, and
+// context.Canceled if it was released.
 //
 // It reads the clock and waits for nothing, so it is right at once after a pause, however busy the node is. A hold that
 // it has once called lost stays lost.
 func (h *Hold) Err() error { return h.inner().Err() }
 
 // Context returns a context that ends when the hold is lost, when the node begins to shut down, or on Release. Its
-// context.Cause is then ErrLost, ErrClosed or context.Canceled.
+// context.Cause is then the error of Hold.Err, or ErrClosed.
 //
 // Each call of its Err or Done reads the clock, as Hold.Err does. A goroutine that is already blocked on the channel,
 // and a context derived with WithCancel or WithTimeout, are told by a timer instead. That fires a fifth of a Lease before
@@ -41,6 +45,7 @@ func (h *Hold) Err() error { return h.inner().Err() }
 // ended when it returns.
 func (h *Hold) Context() context.Context { return h.inner().Context() }
 
-// Release gives the lock up, and returns ErrLost if it had been lost. A lost hold keeps this node's other goroutines
-// out until it is released. A second call frees nothing, and returns the same.
+// Release gives the lock up, and returns the error of Hold.Err if it had been lost or revoked. A hold that was lost
+// with the lease keeps this node's other goroutines out until it is released; a revoked one does not, and releasing it
+// frees nobody. A second call frees nothing, and returns the same.
 func (h *Hold) Release() error { return h.inner().Release() }

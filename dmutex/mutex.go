@@ -2,17 +2,17 @@ package dmutex
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
-
-	"go.uber.org/zap"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
 )
 
 // A Mutex is a handle on a named lock, to be used as a sync.Mutex is. All handles of a name exclude each other, in this
 // process and in the rest of the group. Goroutines may share one.
+//
+// If a hold is revoked, those who lock through its handle wait for its Unlock, which frees nobody else. Other handles
+// of the name do not wait.
 type Mutex struct {
 	node *Node
 	name string
@@ -24,26 +24,14 @@ func (n *Node) Mutex(name string) *Mutex { return &Mutex{node: n, name: name} }
 
 // Lock waits for the lock, through outages too, and never returns without it: on a closed node it logs an error and
 // blocks. It panics on an invalid name or a witness. LockContext returns those errors instead.
-func (m *Mutex) Lock() { m.hold.Store(m.mustAcquire(false)) }
+func (m *Mutex) Lock() { mustLock(m, false) }
 
 // LockContext is Lock with the errors of Node.Acquire.
-func (m *Mutex) LockContext(ctx context.Context) error {
-	hold, err := m.node.acquire(ctx, m.name, engine.Options{})
-	if err == nil {
-		m.hold.Store(hold)
-	}
-	return err
-}
+func (m *Mutex) LockContext(ctx context.Context) error { return lock(ctx, m, engine.Options{}) }
 
 // TryLock takes the lock unless it is in use, and reports whether it did. It takes a round trip to the other members,
 // or about a Lease if one has just died. To learn why it failed, use Node.Acquire with MaxWait(0).
-func (m *Mutex) TryLock() bool {
-	hold := m.try(false)
-	if hold != nil {
-		m.hold.Store(hold)
-	}
-	return hold != nil
-}
+func (m *Mutex) TryLock() bool { return tryLock(m, false) }
 
 // Unlock releases the lock that was taken through this handle, from any goroutine. It panics if there is none.
 // Config.OnLost hears if the lock had been lost, and so does whoever asks Hold.
@@ -69,27 +57,20 @@ func (m *Mutex) Hold() *Hold {
 	}
 }
 
-func (m *Mutex) mustAcquire(shared bool) *Hold {
-	hold, err := m.node.acquire(context.Background(), m.name, engine.Options{Shared: shared})
-	if err == nil {
-		return hold
+func (m *Mutex) target() (*Node, string) { return m.node, m.name }
+
+func (m *Mutex) adopt(hold *Hold, _ bool) bool {
+	if m.hold.CompareAndSwap(nil, hold) {
+		return true
 	}
-	if errors.Is(err, ErrClosed) {
-		// Returning would let the caller in without the lock, and a panic would break an orderly shutdown.
-		m.node.driver.Logger().Error("Lock on a closed node blocks for ever; LockContext returns ErrClosed instead",
-			zap.String("lock", m.name))
-		select {}
-	}
-	panic(err)
+	// The handle has another hold. One of the two is revoked, or else the other was released without Unlock.
+	other := m.Hold()
+	return !hold.inner().Revoked() && !other.awaitsLateRelease() && m.hold.CompareAndSwap(other, hold)
 }
 
-func (m *Mutex) try(shared bool) *Hold {
-	// The timeout is long enough for a dead member to be evicted. Only a cut link, which takes longer to mend, reaches it.
-	ctx, cancel := context.WithTimeout(context.Background(), m.node.lease.TryLockTimeout())
-	defer cancel()
-	hold, err := m.node.acquire(ctx, m.name, engine.Options{Shared: shared, Limited: true})
-	if errors.Is(err, ErrInvalidName) || errors.Is(err, errWitness) {
-		m.node.driver.Logger().Error("this try can never succeed", zap.Error(err))
+func (m *Mutex) revokedHold() *Hold {
+	if hold := m.Hold(); hold.awaitsLateRelease() {
+		return hold
 	}
-	return hold
+	return nil
 }

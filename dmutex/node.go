@@ -54,7 +54,7 @@ func join(ctx context.Context, cfg Config, options joinOptions) (*Node, error) {
 	}
 	d, err := driver.Join(ctx, driver.Config{
 		Member: member.Config{
-			Group: cfg.Group, Addr: strings.TrimSpace(addr), Name: cfg.Name, Priority: cfg.Priority,
+			Group: cfg.Group, Addr: strings.TrimSpace(addr), Name: cfg.Name, Info: cfg.Info, Priority: cfg.Priority,
 			Witness: cfg.Witness, Voters: cfg.Voters, FormerVoters: cfg.FormerVoters, Founders: options.founders, Level: membership.TermsLevel,
 			Settings: member.Settings{
 				Algorithm: catalog.Algorithm(cfg.Algorithm), Election: cfg.Election, Lease: cfg.Lease, NoCache: cfg.NoCache,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/grant"
 	"github.com/godmutex/go-dmutex/internal/names"
 )
 
@@ -41,6 +42,13 @@ func MaxWait(d time.Duration) Option {
 // A shutdown or a lost lease ends it early. Afterwards the lock is never cached, so it stays free if this member dies.
 func MinHold(d time.Duration) Option { return func(o *options) { o.MinHold = d } }
 
+// MaxHold revokes the hold d after its grant, as Node.Revoke would, so that an owner that hangs blocks the others for
+// no longer. Zero means no limit. The owner is told first, but is not stopped: see Token.
+func MaxHold(d time.Duration) Option { return func(o *options) { o.MaxHold = d } }
+
+// Note is up to 1 KiB of text that Status, Holders and Watch show with this claim: say, a request's ID.
+func Note(text string) Option { return func(o *options) { o.Note = text } }
+
 func applyOptions(name string, opts []Option) (engine.Options, error) {
 	if len(opts) == 0 {
 		return engine.Options{}, nil
@@ -61,6 +69,12 @@ func (o *options) check(name string) error {
 		return fmt.Errorf("dmutex: MaxWait(%v) is negative: use zero for a try", o.MaxWait)
 	case o.MinHold < 0:
 		return fmt.Errorf("dmutex: MinHold(%v) is negative: use zero or leave it out", o.MinHold)
+	case o.MaxHold < 0:
+		return fmt.Errorf("dmutex: MaxHold(%v) is negative: use zero or leave it out for no limit", o.MaxHold)
+	case o.MaxHold > 0 && o.MaxHold < o.MinHold:
+		return fmt.Errorf("dmutex: MaxHold(%v) is shorter than MinHold(%v): make it at least as long", o.MaxHold, o.MinHold)
+	case len(o.Note) > grant.MaxTextBytes:
+		return fmt.Errorf("dmutex: the Note %.20q… has %d bytes: use at most %d", o.Note, len(o.Note), grant.MaxTextBytes)
 	}
 	if len(o.Also) >= maxNames {
 		if count := len(slices.Compact(slices.Sorted(slices.Values(append(o.Also, name))))); count > maxNames {

@@ -55,6 +55,9 @@ type Claim struct {
 
 	// Age is the time since the grant, or since the request if there is no token yet.
 	Age time.Duration
+
+	Info string `json:",omitempty"` // its member's Config.Info
+	Note string `json:",omitempty"` // see the option Note
 }
 
 // Status asks every member what it holds and awaits. Each answers for a slightly different instant, so the result is

@@ -49,7 +49,8 @@ func (d *Driver) acquire(ctx context.Context, name string, options *engine.Optio
 }
 
 // request makes one request. If that fails while the member has no lease, it returns the obstacle, and also ctx's error
-// if ctx has ended. It returns nothing at all if the hold was lost before the caller could have it.
+// if ctx has ended. It returns nothing at all if the hold was lost before the caller could have it, unless by its own
+// MaxHold, which might end every further hold as quickly.
 func (d *Driver) request(ctx context.Context, name string, options *engine.Options) (*Hold, *obstacle, error) {
 	ended := ctx.Err() // ctx may be the user's own, so it is never called under the mutex
 	now := d.beginEvent()
@@ -67,7 +68,7 @@ func (d *Driver) request(ctx context.Context, name string, options *engine.Optio
 		if h.request.State() == engine.Waiting {
 			now, ended = d.wait(ctx, h)
 		}
-		if ended != nil || h.lease != nil && h.lease.over() {
+		if ended != nil || h.lease != nil && (h.lease.over() || h.Revoked() && !h.outlivedMaxHold()) {
 			h.request.WaiveMinHold()
 			d.member.Release(now, &h.request)
 		}
@@ -80,6 +81,9 @@ func (d *Driver) request(ctx context.Context, name string, options *engine.Optio
 		return nil, nil, ended
 	case state == engine.Held:
 		h.reportable = true
+		return h, nil, nil
+	case state == engine.Revoked:
+		h.reportRevocation()
 		return h, nil, nil
 	case state == engine.Busy:
 		return nil, nil, ErrBusy

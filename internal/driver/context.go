@@ -57,6 +57,8 @@ func (h *Hold) contextCause() error {
 	switch fate := h.fate.Load(); {
 	case fate == released:
 		return context.Canceled
+	case fate == revoked:
+		return h.revocation.err
 	case interruption == byShutdown || fate == releasedDuringShutdown:
 		return ErrClosed
 	case fate == lost:

@@ -7,7 +7,8 @@
 //
 //  1. No code of the user's runs under the mutex: no Transport, Store, logger, callback or context.
 //  2. Timers, Raft and the store's results take the mutex ahead of lock work, however much of that waits (mutex.go).
-//  3. Whether a hold is valid is read, and its context is cancelled, without the mutex (lease.go).
+//  3. Whether a hold is valid is read, and its context is cancelled, without the mutex (lease.go). Only a
+//     revocation cancels under it, because that frees the names in the same event (revoked.go).
 package driver
 
 import (
@@ -16,6 +17,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -35,6 +37,8 @@ var (
 	ErrLost     = errors.New("dmutex: the lock was lost")
 	ErrClosed   = errors.New("dmutex: the node is closed")
 	ErrNoQuorum = errors.New("dmutex: no quorum")
+	ErrRevoked  = fmt.Errorf("%w: it was revoked", ErrLost)
+	ErrNotHeld  = errors.New("dmutex: no such hold")
 )
 
 // Config describes one process. The caller has checked it.
@@ -62,11 +66,14 @@ type Driver struct {
 	backlog logging.Backlog
 
 	listening chan struct{}   // closed when the transport has its handler
+	draining  chan struct{}   // closed when Shutdown begins
 	running   context.Context // ends when the member has stopped and its last packets are out
 	stop      context.CancelCauseFunc
 	closeOnce sync.Once
 	closed    chan struct{} // closed when the transport's Close has returned closeErr
 	closeErr  error
+
+	revocations atomic.Uint64 // counted once the hold has its fate
 
 	// mu guards the rest. Take it with beginEvent or beginUrgentEvent, and give it up with endEvent.
 	mu      priorityMutex
@@ -104,7 +111,7 @@ func newDriver(config Config) *Driver {
 	d := &Driver{
 		config: config, durations: timing.Lease(config.Member.Settings.Lease), clock: newClock(),
 		outbox:    pacer.NewOutbox(!config.SendNeverBlocks),
-		listening: make(chan struct{}), closed: make(chan struct{}),
+		listening: make(chan struct{}), draining: make(chan struct{}), closed: make(chan struct{}),
 	}
 	d.running, d.stop = context.WithCancelCause(context.Background())
 	d.logger = d.backlog.Detach(config.Logger).With(d.logFields()...)

@@ -14,6 +14,7 @@ type fate = uint32
 const (
 	undecided fate = iota // valid for as long as its lease is
 	lost
+	revoked
 	released
 	releasedDuringShutdown
 )
@@ -28,9 +29,11 @@ type Hold struct {
 }
 
 type holdState struct {
-	lease   *lease // set at the grant
-	context atomic.Pointer[holdContext]
-	fate    atomic.Uint32
+	lease      *lease      // set at the grant
+	revocation *revocation // set before the fate becomes revoked, and read only if it has
+	context    atomic.Pointer[holdContext]
+	fate       atomic.Uint32
+	slot       uint16 // set at the grant
 
 	// The rest is guarded by the driver's mutex.
 	reportable  bool          // the caller has got the hold, and no loss of it has been reported
@@ -41,6 +44,9 @@ type holdState struct {
 
 // Token returns the fencing token.
 func (h *Hold) Token() int64 { return h.request.Token() }
+
+// Slot returns the slot of a semaphore's hold, and zero for any other.
+func (h *Hold) Slot() int { return int(h.slot) }
 
 // decide gives the hold a fate unless it has one, and returns the one that it has.
 func (h *Hold) decide(f fate) fate {
@@ -70,18 +76,26 @@ func (h *Hold) check() fate {
 	return h.fate.Load()
 }
 
-// Err returns nil while the hold is valid, and then ErrLost or context.Canceled. It waits for nothing.
+// Err returns nil while the hold is valid, and then its loss or context.Canceled. It waits for nothing.
 func (h *Hold) Err() error {
-	switch h.check() {
-	case undecided:
-		return nil
-	case lost:
-		return ErrLost
+	if f := h.check(); f != undecided {
+		return cmp.Or(h.loss(f), context.Canceled)
 	}
-	return context.Canceled
+	return nil
 }
 
-// Release gives the lock up, and returns ErrLost if it had been lost. It is safe to repeat.
+// loss returns the error of a hold with the given fate, or nil if that is no loss.
+func (h *Hold) loss(f fate) error {
+	switch f {
+	case lost:
+		return ErrLost
+	case revoked:
+		return h.revocation.err
+	}
+	return nil
+}
+
+// Release gives the lock up, and returns its loss, if any. It is safe to repeat.
 func (h *Hold) Release() error { return h.release(false) }
 
 // Discard is Release for a caller that will not use the hold again. Unless it is pinned, it is reused.
@@ -92,7 +106,7 @@ func (h *Hold) Discard() {
 // Pin keeps a later Discard from reusing the hold.
 func (h *Hold) Pin() { h.pinned.Store(true) }
 
-func (h *Hold) release(reuse bool) (err error) {
+func (h *Hold) release(reuse bool) error {
 	// The context ends before a successor can start, and not under the mutex.
 	if h.context.Load() != nil {
 		h.lease.valid()
@@ -103,13 +117,17 @@ func (h *Hold) release(reuse bool) (err error) {
 	d := h.lease.driver
 	now := d.beginEvent()
 	// A hold that is to be reused has no other checks to agree with, which spares a cached Unlock the compare-and-swap.
-	wasLost := h.lease.over()
-	if !reuse {
-		wasLost = h.decideAtRelease() == lost
+	f := h.fate.Load()
+	if !reuse || h.lease.over() {
+		f = h.decideAtRelease()
 	}
-	if wasLost {
+	switch {
+	case f == lost:
 		h.reportLoss() // the engine may not have come to it yet
+	case f == revoked && h.request.State() == engine.Revoked:
+		close(h.revocation.released)
 	}
+	err := h.loss(f)
 	d.member.Release(now, &h.request)
 	observation := h.observation
 	h.observation = nil
@@ -120,9 +138,6 @@ func (h *Hold) release(reuse bool) (err error) {
 
 	if !reuse {
 		h.maybeEndContext() // one that was made meanwhile
-	}
-	if wasLost {
-		err = ErrLost
 	}
 	if observation != nil {
 		d.observeRelease(observation, err)
@@ -152,6 +167,6 @@ func (d *Driver) endRelease() {
 func (h *Hold) reportLoss() {
 	if h.reportable {
 		h.reportable = false
-		h.lease.losses.add(h.lease.driver, h.request.Names(), cmp.Or(h.lease.cause, errNotRenewed))
+		h.lease.losses.addLapsed(h.lease.driver, h.request.Names(), cmp.Or(h.lease.cause, errNotRenewed))
 	}
 }

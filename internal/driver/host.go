@@ -29,7 +29,7 @@ func (h *memberHost) Answered(r *engine.Request) {
 		if h.lease == nil {
 			(*Driver)(h).beginLease()
 		}
-		hold.lease = h.lease
+		hold.lease, hold.slot = h.lease, uint16(r.Slot())
 	}
 	if hold.wake != nil {
 		h.pacer.ExpectCaller()

@@ -49,7 +49,7 @@ func (d *Driver) acquireObserved(ctx context.Context, name string, options *engi
 		d.config.OnEvent(ctx, event)
 
 		// A slow hook must not let the caller into a critical section with a hold that was lost meanwhile.
-		if hold.Err() == nil {
+		if hold.Err() == nil || hold.outlivedMaxHold() {
 			return hold, nil
 		}
 		hold.Discard()

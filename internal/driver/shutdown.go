@@ -40,6 +40,9 @@ func (d *Driver) Shutdown(ctx context.Context) error {
 func (d *Driver) drain() {
 	now := d.beginUrgentEvent()
 	defer d.endEvent()
+	if !d.closing {
+		close(d.draining)
+	}
 	d.closing = true
 	if d.lease != nil {
 		d.lease.interrupt(byShutdown)

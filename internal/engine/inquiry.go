@@ -24,7 +24,8 @@ const (
 // An Inquiry watches who holds a name, until EndInquiry. It outlives views and leases. The caller allocates it, and uses
 // it once.
 type Inquiry struct {
-	Owner any // the caller's own
+	Owner any    // the caller's own
+	By    string // who revokes, if this member does it for somebody else; at most grant.MaxTextBytes
 
 	question grant.Question
 	state    InquiryState
@@ -60,7 +61,7 @@ func (e *Engine) Watch(now time.Duration, q *Inquiry, name string) {
 
 // Revoke starts an inquiry that first has the holds of name with the given token revoked.
 func (e *Engine) Revoke(now time.Duration, q *Inquiry, name string, token int64) {
-	e.inquire(now, q, grant.Question{Name: name, Revoke: token, By: e.config.Addr})
+	e.inquire(now, q, grant.Question{Name: name, Revoke: token, By: cmp.Or(q.By, e.config.Addr)})
 }
 
 func (e *Engine) inquire(now time.Duration, q *Inquiry, question grant.Question) {

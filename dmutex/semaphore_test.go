@@ -1,0 +1,238 @@
+package dmutex_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/dmutex/store"
+	"github.com/godmutex/go-dmutex/internal/wire"
+	"github.com/godmutex/go-dmutex/transport"
+)
+
+// oneWay is how long each packet takes in a distant group, and roundTrip is the unit of the tests that use one.
+const (
+	oneWay    = 500 * time.Microsecond
+	roundTrip = 2 * oneWay
+)
+
+// delayed delivers each packet oneWay later.
+type delayed struct{ transport.Transport }
+
+// lockPackets counts what all distant groups send about locks. Unlike Stats.LockMessages, it includes probes, watches
+// and acknowledgements.
+var lockPackets atomic.Int64
+
+func (d delayed) Send(to string, packet []byte) {
+	if wire.PeekChannel(packet) == wire.Locks {
+		lockPackets.Add(1)
+	}
+	packet = slices.Clone(packet)
+	time.AfterFunc(oneWay, func() { d.Transport.Send(to, packet) })
+}
+
+// distant starts n members whose packets take time, and lets them settle. Each has "at " and its address as its Info.
+// The first three are voters, unless cfg has a store.
+func distant(t *testing.T, n int, cfg dmutex.Config) (*group, []*dmutex.Node) {
+	t.Helper()
+	if cfg.Store == nil {
+		cfg.Voters = addresses(min(n, 3))
+	}
+	g := newGroup(t, cfg)
+	g.wrap = func(t transport.Transport) transport.Transport { return delayed{t} }
+	nodes := make([]*dmutex.Node, n)
+	var joins sync.WaitGroup
+	for i, addr := range addresses(n) {
+		joins.Go(func() {
+			var err error
+			nodes[i], err = g.tryJoin(addr, func(cfg *dmutex.Config) { cfg.Info = "at " + addr })
+			assert.NoError(t, err)
+		})
+	}
+	joins.Wait()
+	require.NotContains(t, nodes, (*dmutex.Node)(nil))
+	time.Sleep(2 * lease)
+	return g, nodes
+}
+
+func withStore(cfg dmutex.Config) dmutex.Config {
+	cfg.Store = store.NewMemory()
+	return cfg
+}
+
+func takeSlot(t *testing.T, node *dmutex.Node, name string, size int, opts ...dmutex.Option) *dmutex.Hold {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*lease)
+	defer cancel()
+	hold, err := node.Semaphore(name, size).Acquire(ctx, opts...)
+	require.NoError(t, err)
+	t.Cleanup(func() { letGo(hold) })
+	return hold
+}
+
+func TestASemaphoreStaysBusyAndFairAndWithinItsSize(t *testing.T) {
+	const size, callers, work, period = 4, 24, 50 * roundTrip, 10 * time.Second
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		_, nodes := distant(t, 3, withStore(cfg))
+		ctx, cancel := context.WithTimeout(t.Context(), period)
+		defer cancel()
+		var taken [size]atomic.Bool
+		var tokens [size]atomic.Int64
+		var worked atomic.Int64
+		turns := make([]int, callers)
+		var all sync.WaitGroup
+		for i := range callers {
+			all.Go(func() {
+				for nodes[i%3].Semaphore("api", size).Do(ctx, func(_ context.Context, hold *dmutex.Hold) error {
+					assert.False(t, taken[hold.Slot()].Swap(true), "two holds have one slot")
+					assert.Less(t, tokens[hold.Slot()].Swap(int64(hold.Token())), int64(hold.Token()))
+					d := work/2 + rand.N(work)
+					time.Sleep(d)
+					worked.Add(int64(d))
+					turns[i]++
+					taken[hold.Slot()].Store(false)
+					return nil
+				}) == nil {
+				}
+			})
+		}
+		all.Wait()
+
+		busy := float64(worked.Load()) / float64(size*period)
+		t.Logf("%.1f%% busy, %d to %d turns each", 100*busy, slices.Min(turns), slices.Max(turns))
+		require.Greater(t, busy, 0.9)
+		require.Less(t, float64(slices.Max(turns))/float64(slices.Min(turns)), 1.25)
+		time.Sleep(lease) // for the caches to empty
+		requireIdle(t, nodes)
+	})
+}
+
+func TestOfEightTriesOnThreeFreeSlotsExactlyThreeWin(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		_, nodes := distant(t, 4, withStore(cfg))
+		for round := range 20 {
+			holds := make([]*dmutex.Hold, 8)
+			var tries sync.WaitGroup
+			for i := range holds {
+				tries.Go(func() {
+					var err error
+					if holds[i], err = nodes[i%(1+round%4)].Semaphore("api", 3).Acquire(t.Context(), dmutex.MaxWait(0)); err != nil {
+						assert.Equal(t, dmutex.ErrBusy, err)
+					}
+				})
+			}
+			tries.Wait()
+			var slots []int
+			for _, hold := range holds {
+				if hold != nil {
+					slots = append(slots, hold.Slot())
+					require.NoError(t, hold.Release())
+				}
+			}
+			require.ElementsMatch(t, []int{0, 1, 2}, slots, "round %d", round)
+			time.Sleep(10 * roundTrip)
+		}
+	})
+}
+
+func TestADeadMembersSlotsComeBack(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		g, nodes := distant(t, 3, cfg)
+		dead := []*dmutex.Hold{takeSlot(t, nodes[0], "api", 3), takeSlot(t, nodes[0], "api", 3)}
+		alive := takeSlot(t, nodes[1], "api", 3)
+		g.isolate(nodes[0], nodes)
+		began := time.Now()
+		first, second := takeSlot(t, nodes[2], "api", 3), takeSlot(t, nodes[1], "api", 3)
+		require.Less(t, time.Since(began), 2*lease)
+		require.ElementsMatch(t, []int{dead[0].Slot(), dead[1].Slot()}, []int{first.Slot(), second.Slot()})
+		require.Equal(t, dmutex.ErrLost, dead[0].Err())
+		require.NoError(t, alive.Err())
+	})
+}
+
+func TestALargeSemaphoreWithRoomCostsAFewMessages(t *testing.T) {
+	const holds = 90
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		_, nodes := distant(t, 3, withStore(cfg))
+		packetsFor := func(take func(i int)) float64 {
+			before := lockPackets.Load()
+			for i := range holds {
+				take(i)
+			}
+			return float64(lockPackets.Load()-before) / holds
+		}
+		lock := packetsFor(func(i int) { require.NoError(t, acquire(t, nodes[i%3], fmt.Sprint(i)).Err()) })
+		slot := packetsFor(func(i int) { takeSlot(t, nodes[i%3], "api", 1000) })
+		t.Logf("%.1f packets for a slot, and %.1f for a lock", slot, lock)
+		require.Less(t, slot, 3*lock)
+	})
+}
+
+func TestMembersWithDifferentSizesShareTheLowerSlots(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		nodes := local(t, 2, cfg)
+		takeSlot(t, nodes[0], "api", 2)
+		takeSlot(t, nodes[0], "api", 2)
+		require.Equal(t, 2, takeSlot(t, nodes[1], "api", 3).Slot())
+		_, err := nodes[1].Semaphore("api", 3).Acquire(t.Context(), dmutex.MaxWait(time.Second))
+		require.Equal(t, dmutex.ErrBusy, err)
+
+		plain := acquire(t, nodes[1], "api", dmutex.MaxWait(0))
+		require.Zero(t, plain.Slot())
+		require.NoError(t, plain.Release())
+	})
+}
+
+func TestASemaphoresDoReportsALossAndTheFunctionsError(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		nodes, failure := local(t, 2, cfg), errors.New("failure")
+		err := nodes[0].Semaphore("api", 2).Do(t.Context(), func(ctx context.Context, hold *dmutex.Hold) error {
+			require.NoError(t, nodes[1].Revoke(t.Context(), fmt.Sprintf("api[slot %d]", hold.Slot()), hold.Token()))
+			require.ErrorIs(t, context.Cause(ctx), dmutex.ErrRevoked)
+			return failure
+		})
+		require.ErrorIs(t, err, failure)
+		requireRevoked(t, err)
+	})
+}
+
+func TestBadInputToTheSemaphoreAndItsOptionsSaysWhatIsWrong(t *testing.T) {
+	node, ctx, huge := local(t, 1, dmutex.Config{})[0], t.Context(), strings.Repeat("x", 1025)
+	slot := func(name string, size int, opts ...dmutex.Option) error {
+		_, err := node.Semaphore(name, size).Acquire(ctx, opts...)
+		return err
+	}
+	_, holdersErr := node.Holders(ctx, "")
+	_, infoErr := dmutex.Local(1, dmutex.Config{Info: huge})
+	for want, err := range map[string]error{
+		"size of 0: use between 1 and 1024":     slot("api", 0),
+		"size of -1":                            slot("api", -1),
+		"size of 1025":                          slot("api", 1025),
+		"the name is empty":                     slot("", 1),
+		"has 1014 bytes; use at most 1013":      slot(huge[:1014], 1),
+		"with Shared":                           slot("api", 1, dmutex.Shared()),
+		"with Also":                             slot("api", 1, dmutex.Also("b")),
+		"has 1025 bytes: use at most 1024":      slot("api", 1, dmutex.Note(huge)),
+		"MaxHold(-1s) is negative":              slot("api", 1, dmutex.MaxHold(-time.Second)),
+		"MaxHold(1s) is shorter than MinHold":   slot("api", 1, dmutex.MaxHold(time.Second), dmutex.MinHold(time.Minute)),
+		"function to run under the lock is nil": node.Semaphore("api", 1).Do(ctx, nil),
+		"the token is 0":                        node.Revoke(ctx, "a", 0),
+		"invalid lock name: the name \"xxx":     node.Revoke(ctx, huge, 1),
+		"invalid lock name: the name is empty":  holdersErr,
+		"Config.Info has 1025 bytes":            infoErr,
+	} {
+		assert.ErrorContains(t, err, want)
+	}
+	takeSlot(t, node, huge[:1013], 1024, dmutex.Note(huge[:1024]))
+}
