@@ -165,17 +165,14 @@ func TestALargeSemaphoreWithRoomCostsAFewMessages(t *testing.T) {
 	const holds = 90
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		_, nodes := distant(t, 3, withStore(cfg))
-		packetsFor := func(take func(i int)) float64 {
-			before := lockPackets.Load()
-			for i := range holds {
-				take(i)
-			}
-			return float64(lockPackets.Load()-before) / holds
+		before := lockPackets.Load()
+		for i := range holds {
+			takeSlot(t, nodes[i%3], "api", 1000)
 		}
-		lock := packetsFor(func(i int) { require.NoError(t, acquire(t, nodes[i%3], fmt.Sprint(i)).Err()) })
-		slot := packetsFor(func(i int) { takeSlot(t, nodes[i%3], "api", 1000) })
-		t.Logf("%.1f packets for a slot, and %.1f for a lock", slot, lock)
-		require.Less(t, slot, 3*lock)
+		each := float64(lockPackets.Load()-before) / holds
+		t.Logf("%.1f packets for each Acquire", each)
+		// A request, a probe and the probe's end to each of the two others, and their answers.
+		require.Less(t, each, 12.0)
 	})
 }
 
