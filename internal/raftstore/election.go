@@ -100,7 +100,8 @@ func (v *voter) suspect(addr address.Address) {
 func (v *voter) campaign() {
 	v.campaigns++
 	v.deferCampaign()
-	if !v.stopping {
+	// A voter that is stopping leaves the election to the others, unless its log may be too long for them to win.
+	if !v.stopping || v.awaitsDismissal() && v.campaigns > hastyCampaigns {
 		v.drive(func(raw *raft.RawNode) { _ = raw.Campaign() })
 	}
 }

@@ -64,6 +64,9 @@ func (v *voter) pollOthers() {
 	v.multicast(v.withoutSelf(asked), v.newPoll(kindPoll))
 	v.pollAt = never
 	if v.keepsPolling() {
+		if v.awaitsDismissal() {
+			v.pollPause = 0 // it has little time, so it does not back off
+		}
 		v.pollPause = nextPause(v.pace, v.pollPause)
 		v.pollAt = v.now + v.pollPause
 	}
@@ -117,7 +120,10 @@ func (v *voter) noteStatus(from *peer, p poll) {
 		}
 	}
 	if p.leading {
-		v.noteLeaderSpoke()
+		v.leaderSpokeAt = v.now
+	}
+	if v.awaitsDismissal() && (p.leading || !v.leading() && v.mayElect()) {
+		v.giveUpAt = min(v.now+v.lease.RaftTransfer(), v.lastWait)
 	}
 	if v.pollAt == never && v.keepsPolling() {
 		v.pollSoon()

@@ -21,7 +21,7 @@ type retiring struct {
 	stopping  bool
 	retired   bool          // it has said goodbye
 	giveUpAt  time.Duration // when it does so at the latest; never unless it is stopping and has not retired
-	lastWait  time.Duration // the most to which giveUpAt is put off while a leader answers
+	lastWait  time.Duration // the most to which giveUpAt is put off while a leader answers, or could be elected
 	successor uint64        // who has been asked to lead
 
 	leaderSpokeAt time.Duration // when a level 2 leader last polled or answered
@@ -43,10 +43,12 @@ func (v *voter) retire() {
 
 func (v *voter) awaitsDismissal() bool { return v.own.level >= 2 && v.stopping && !v.retired }
 
-func (v *voter) noteLeaderSpoke() {
-	if v.leaderSpokeAt = v.now; v.awaitsDismissal() {
-		v.giveUpAt = min(v.now+v.lease.RaftTransfer(), v.lastWait)
-	}
+// mayElect reports whether the voters that answer are a quorum together with this one.
+func (v *voter) mayElect() bool {
+	return v.replica != nil && v.replica.state.hasQuorum(func(e rosterEntry) bool {
+		p := v.peer(e.addr)
+		return e.id == v.id || v.answered(p) && p.answer.id == e.id && !p.departed
+	})
 }
 
 // continueRetiring goes on until another voter leads, because the election may need this one's vote.

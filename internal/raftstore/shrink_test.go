@@ -69,7 +69,7 @@ func TestVotersAreRestartedInTurnWhileOthersAreDead(t *testing.T) {
 				for range 2 {
 					for _, i := range c.live {
 						w.restart(i)
-						require.False(t, w.members[c.voters].Deserted())
+						require.False(t, w.members[c.voters].Deserted(), "seed %d", seed)
 					}
 				}
 				require.Positive(t, w.counters().Shrinks)
