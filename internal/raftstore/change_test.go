@@ -177,6 +177,30 @@ func TestVotersWithNoListInCommonFoundNothing(t *testing.T) {
 	require.Zero(t, w.counters().Founded)
 }
 
+func TestVotersThatAreRolledWithoutTheFormerListOpenNoSecondGroup(t *testing.T) {
+	from := []int{0, 1, 2}
+	for _, to := range [][]int{{0, 1, 3}, {0, 1, 3, 4, 5}} {
+		for seed := range effort[uint64](1, 4, 100) {
+			w := worldOf(t, seed, from)
+			w.stopCleanly(0)
+			w.stopCleanly(1)
+			w.run(lease + w.upTo(lease))
+			w.configure(to, nil, to...)
+			for _, i := range to {
+				w.start(i)
+			}
+			require.Error(t, w.call(3, patientList).Err)
+			require.Equal(t, w.addresses(2), w.members[0].Rivals().Strings())
+			w.requireInForce(observer, from)
+
+			w.stop(2)
+			stoppedAt := w.now
+			require.NoError(t, w.call(3, patientList).Err)
+			require.Greater(t, w.now-stoppedAt, lease)
+		}
+	}
+}
+
 func TestMemberIsNotServedByAGroupWithOtherVoters(t *testing.T) {
 	w := openWorld(t, 3, 1)
 	w.configure([]int{0, 3}, nil, 3)

@@ -13,18 +13,23 @@ import (
 // from an older one is still trusted. That holds because:
 //
 //  1. Only a blank voter offers its ID. An ID goes to the first group that addresses it, and ends with that replica.
-//  2. The founder collects an ID from every voter of every list that any of those voters has. It holds no election, so
-//     the group commits nothing, until each of them has joined under that ID.
-//  3. So each was blank from before the instant of founding until after it. At that instant no voter in those lists had
-//     a replica of an older group, however far that group had shrunk.
-//  4. An older group has no quorum outside those lists: it moves to a new list only when its voters have both.
-//  5. It never regains one. The IDs that were blank are spent, and admitting another takes a commit. So it serves no
-//     request that was sent after that instant, and a member counts its lease from when it sent the request.
-//  6. The new group opens when its leader's replica is as old as the longest Lease of the founding voters, and every
-//     replica began after that instant. The older group capped every lease at the longest Lease of its own voters.
+//  2. The founder collects an ID from every participant: each voter in its own two lists, each voter in theirs, and so on.
+//     It holds no election, so the group commits nothing, until every participant has joined under that ID.
+//  3. So each participant was blank from its answer until it joined. The instant of founding lies between the two, and at
+//     that instant no participant had a replica of an older group.
+//  4. Every quorum of an older group includes a participant. A roster that has shrunk is still part of the list in force.
+//     That list is among the participants' lists, because a group moves to a new list only when its running voters have
+//     both, and the operator drops the old list only after the move.
+//  5. So the older group had no quorum at that instant, and it never regains one: the IDs that it knew at those addresses
+//     have ended, and admitting another takes a commit. It serves no request that was sent after that instant.
+//  6. A member counts its lease from when it sent a request, and for no longer than the cap in the reply, which is the
+//     longest Lease in the older group's roster.
+//  7. The new group opens when its leader's replica is as old as the longest Lease among the participants, and every
+//     replica began after the instant of founding. That outlasts the cap, unless the operator has shortened the Lease.
 //
 // No step depends on a message being recent. The judgements below decide only how soon a group works, and that none is
-// given up needlessly. A level 1 founder is content with a majority in step 2, and mayShrink makes up for that.
+// given up needlessly. A level 1 founder is content with a majority in step 2, and mayShrink makes up for that. An operator
+// who breaks the rule of step 4 is usually stopped by rivals.go.
 
 // founding is a voter's part in beginning a group.
 type founding struct {
@@ -112,7 +117,8 @@ func (v *voter) abandonReason() string {
 // first Raft message reaches them.
 func (v *voter) maybeFound() {
 	everyone := v.participants()
-	if len(everyone) > maxRoster || !v.allAnswer(everyone, func(a *answer) bool { return a.group == 0 && !a.leaving }) {
+	isFree := func(a *answer) bool { return a.group == 0 && !a.leaving && !a.hasRival }
+	if len(everyone) > maxRoster || !v.allAnswer(everyone, isFree) || v.rivals() != nil {
 		return
 	}
 	initial := configuration{list: v.agreedList(everyone)}

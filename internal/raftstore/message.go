@@ -145,6 +145,7 @@ type status struct {
 	// At level 2:
 	lease            time.Duration
 	leaving, leading bool
+	hasRival         bool // see rivals.go
 }
 
 // A poll carries its sender's status. The answer has the other's status, and repeats nonce and sentAt.

@@ -34,6 +34,7 @@ func (m *message) encodeLevel2(w *wire.Writer) {
 		w.Bool(p.leading)
 		encodeList(w, p.lists.voters)
 		encodeList(w, p.lists.former)
+		w.Bool(p.hasRival)
 	case kindGoodbye:
 		w.Bool(m.goodbye.deserted)
 	case kindDismissal:
@@ -59,7 +60,7 @@ func (m *message) decodeLevel2(r *wire.Reader, own *settings) {
 		p := &m.poll
 		p.lease, p.leaving, p.leading = decodeLease(r), r.Bool(), r.Bool()
 		p.lists = voterLists{voters: decodeList(r, MaxVoters), former: decodeList(r, MaxVoters)}
-		if p.lease == 0 || len(p.lists.voters) == 0 {
+		if p.hasRival = r.Bool(); p.lease == 0 || len(p.lists.voters) == 0 {
 			r.Fail(errors.New("a voter without a lease or without a list"))
 		}
 	case kindGoodbye:

@@ -169,6 +169,14 @@ func (n *Node) Change() Change {
 // Released returns level 1 processes for whose sake the store does not serve this one.
 func (n *Node) Released() address.List { return n.client.released }
 
+// Rivals returns the leaders of groups that count this process as a voter, and whose voters it does not know.
+func (n *Node) Rivals() address.List {
+	if n.voter == nil {
+		return nil
+	}
+	return n.voter.rivals()
+}
+
 // Leading reports whether this is the Raft leader.
 func (n *Node) Leading() bool { return n.voter != nil && n.voter.leading() }
 

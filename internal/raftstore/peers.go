@@ -19,6 +19,7 @@ type peer struct {
 	addr    address.Address
 	level   int           // of its last message
 	heardAt time.Duration // when that came
+	isRival bool          // according to its last poll or answer; see rivals.go
 
 	// Of the latest Raft ID that was seen at the address:
 	id        uint64

@@ -22,7 +22,7 @@ type answer struct {
 }
 
 func (v *voter) status() status {
-	s := status{id: v.id, lease: v.own.lease, leaving: v.stopping, leading: v.leading()}
+	s := status{id: v.id, lease: v.own.lease, leaving: v.stopping, leading: v.leading(), hasRival: v.rivals() != nil}
 	if r := v.replica; r != nil {
 		s.group, s.hasRoster, s.hasLeader = r.group, len(r.state.roster) > 0, v.hasLeader()
 	}
@@ -113,6 +113,7 @@ func (v *voter) handleAnswer(from *peer, p poll) {
 func (v *voter) noteStatus(from *peer, p poll) {
 	from.see(p.id)
 	from.lists = p.lists
+	v.noteRivalry(from, p)
 	if p.leaving && !from.leaving {
 		from.leaving, from.leavingAt = true, v.now
 		if v.leading() {

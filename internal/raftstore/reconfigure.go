@@ -57,8 +57,11 @@ func (v *voter) mayStay(e rosterEntry) bool {
 // wait if that is known to run at level 2.
 func (v *voter) mayShrink() bool {
 	founder := v.peer(v.replica.state.list[0])
-	return founder.addr.Equal(v.self) || v.answered(founder) && founder.level >= 2 ||
-		v.now-v.toldFounderAt >= v.pace.RaftShrinkGuard()
+	if founder.addr.Equal(v.self) || v.answered(founder) && founder.level >= 2 {
+		return true
+	}
+	// A founder that this process has answered has its Lease, which may be longer than the group's shortest.
+	return v.now-v.toldFounderAt >= v.lease.RaftShrinkGuard() && v.now-v.startedAt >= v.pace.RaftShrinkGuard()
 }
 
 // mayAdmit reports whether a voter with the given status could be given a place in the roster.

@@ -88,7 +88,7 @@ func (b *babbler) message(from, to int) *message {
 		}
 	case kindPoll, kindPollBack, kindAnswer:
 		s := status{id: b.id(from), group: m.group * uint64(b.choose(2)), hasRoster: b.flip(), hasLeader: b.flip()}
-		s.lease, s.leaving, s.leading = b.lease(), b.choose(4) == 3, b.flip()
+		s.lease, s.leaving, s.leading, s.hasRival = b.lease(), b.choose(4) == 3, b.flip(), b.choose(8) == 7
 		m.poll = poll{status: s, lists: voterLists{voters: b.list(), former: b.list()}, nonce: v.pollNonce, sentAt: time.Duration(b.near(uint64(v.now)))}
 	case kindGoodbye:
 		m.goodbye = goodbye{id: b.id(from), departed: slotSet(b.choose(8)), callers: []string{"", "a:1", "z:1"}}

@@ -34,7 +34,7 @@ type voter struct {
 
 	startedAt     time.Duration // of the process
 	joinedAt      time.Duration // when the replica began
-	toldFounderAt time.Duration // when a level 1 founder may last have been told that this address is blank
+	toldFounderAt time.Duration // when it last told a level 1 voter without a leader that it was blank
 	proposed      proposals
 
 	electing
@@ -49,7 +49,7 @@ type voter struct {
 type proposals struct{ open, settle, roster bool }
 
 func newVoter(h *host) *voter {
-	v := &voter{host: h, scratch: wire.NewWriter(), lists: h.own.voterLists, startedAt: h.now, toldFounderAt: h.now}
+	v := &voter{host: h, scratch: wire.NewWriter(), lists: h.own.voterLists, startedAt: h.now, toldFounderAt: longAgo}
 	v.swaps, v.callers = make(map[uint64]caller), make(map[address.Key]recentCaller)
 	v.giveUpAt, v.yieldUntil, v.leaderSpokeAt = never, h.now, longAgo
 	v.becomeBlank()
