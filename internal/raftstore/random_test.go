@@ -193,16 +193,7 @@ func runRandomly(t *testing.T, seed uint64) *randomRun {
 	r.healed = true
 	w.run(7 * lease)
 	require.GreaterOrEqual(t, w.leader(), 0, "seed %d", seed)
-	if w.voters = w.members[w.leader()].VotersInForce().Strings(); r.mixed && !w.allVoting() {
-		// Level 1 voters wait while the roster is short.
-		w.setLevel(2)
-		for i := range w.voters {
-			if !w.members[i].Voting() {
-				w.start(i)
-			}
-		}
-		w.run(lease)
-	}
+	w.voters = w.members[w.leader()].VotersInForce().Strings()
 	require.True(t, w.allVoting(), "seed %d", seed)
 	for i := range w.members {
 		if w.call(i, storecall.Call{}).Err != nil {

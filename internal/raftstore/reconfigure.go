@@ -109,8 +109,10 @@ func (v *voter) admitLevel1(next roster) {
 	if !next.fitsLevel1(&v.own) || !s.open && s.foundingWait != v.own.lease {
 		return
 	}
-	// A roster of one grows to a full one of two without a joint change, so the short roster is never sent.
-	if !s.roster.fitsLevel1(&v.own) && (len(next) != 2 || len(s.roster) != 1 || !sameList(s.list, v.own.voters)) {
+	// A roster cannot shrink beside a level 1 voter, so one that has shrunk takes none until every voter is back. Otherwise
+	// a rollback would go on to this voter, and stop the group. See level1Outgoing for what they are sent meanwhile.
+	allAreBack := len(s.roster) == 1 && sameList(s.list, v.own.voters) && v.allAnswer(s.list, func(a *answer) bool { return a.group == 0 })
+	if !s.roster.fitsLevel1(&v.own) && !allAreBack {
 		return
 	}
 	for slot, e := range next {

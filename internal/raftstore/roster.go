@@ -148,6 +148,17 @@ func (c *configuration) hasQuorum(test func(rosterEntry) bool) bool {
 	return c.roster.hasMajority(test) && (!c.joint() || c.outgoing.hasMajority(test))
 }
 
+// level1Outgoing returns the outgoing roster as a level 1 voter is told it. Such a voter can read only full rosters, so
+// while a sole voter's roster grows, it is given the new one twice. It then takes any majority of the new roster for a
+// quorum. That is safe: every true quorum is such a majority too, and the only replica that ever counted on the roster of
+// one has applied the change before it sends the snapshot.
+func (c *configuration) level1Outgoing() roster {
+	if len(c.outgoing) == 1 {
+		return c.roster
+	}
+	return c.outgoing
+}
+
 func (c *configuration) find(id uint64) (rosterEntry, bool) {
 	if e, ok := c.roster.find(id); ok {
 		return e, true

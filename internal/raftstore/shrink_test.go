@@ -234,16 +234,21 @@ func TestLeaverThatDiesInTheShrinkLeavesOneGroupThatWorksOnceAllRun(t *testing.T
 }
 
 func TestLevel1VoterIsAdmittedOnlyToAFullRoster(t *testing.T) {
-	w := openWorld(t, 3, 0)
-	w.stopCleanly(2)
-	w.stopCleanly(1)
-	w.members[1].level = 1
-	w.start(1)
-	w.run(2 * lease)
-	require.False(t, w.members[1].Voting())
-	w.start(2)
-	w.await(lease/4, "all to vote", w.allVoting)
-	require.Zero(t, w.counters().Panics)
+	for _, lastLevel := range []int{1, 2} {
+		w := openWorld(t, 3, 1)
+		r := w.renew(3)
+		w.stopCleanly(2)
+		w.stopCleanly(1)
+		w.members[1].level, w.members[2].level = 1, lastLevel
+		w.start(1)
+		w.run(2 * lease)
+		require.False(t, w.members[1].Voting())
+		w.start(2)
+		w.await(lease/4, "all to vote", w.allVoting)
+		w.stop(0)
+		w.run(lease)
+		w.requireUninterrupted(r)
+	}
 }
 
 func TestRosterDoesNotShrinkBesideALevel1Voter(t *testing.T) {

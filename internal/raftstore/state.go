@@ -160,7 +160,7 @@ func (s *state) encodeContent() []byte {
 	w.Bool(s.open)
 	w.Bool(s.settled)
 	w.Bool(s.joint())
-	for _, id := range slices.Concat(s.roster, s.outgoing).ids() {
+	for _, id := range slices.Concat(s.roster, s.level1Outgoing()).ids() {
 		w.Uint(id)
 	}
 	encodeRecords(w, s.records)
@@ -188,7 +188,7 @@ func decodeState(data []byte, own *settings) (*state, error) {
 		var err error
 		s.configuration, err = decodeConfiguration(configuration)
 		r.Fail(err)
-		decodeIDs(r, len(s.roster)+len(s.outgoing))
+		decodeIDs(r, len(s.roster)+len(s.level1Outgoing()))
 	} else {
 		s.list, s.roster, s.foundingWait = own.voters, decodeRosterBySlot(r, own), own.lease
 		if joint {
