@@ -37,6 +37,7 @@ func FuzzALiveGroupSurvivesSenselessPackets(f *testing.F) {
 			load := &workload{
 				names: []string{"a", "b"}, callers: 2, hold: g.Lease / 50, think: g.Lease / 20,
 				shared: 0.4, also: 0.2, try: 0.2, minHold: 0.1, cancel: 0.2,
+				semaphore: 0.2, slots: []int{2}, maxHold: 0.1, note: 0.2, watch: 0.3, revoke: 0.3,
 			}
 			for _, p := range g.live() {
 				load.serve(p)

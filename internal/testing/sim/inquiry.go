@@ -18,6 +18,7 @@ type inquiry struct {
 	askedAt time.Duration
 	state   engine.InquiryState
 	holders []grant.Holder // the latest answer
+	newest  *request       // of all the holds that it has shown, the one with the greatest token
 	revoked bool           // a revocation's answer
 	answers int
 	ended   bool

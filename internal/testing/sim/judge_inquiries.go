@@ -103,6 +103,10 @@ func (j *judge) checkWatch(q *inquiry, answer []grant.Holder) {
 			j.failf("Watch: %v shows %v, which was over before it began", q, l.granted[at])
 		case !holder.Shared && len(answer) > 1:
 			j.failf("Watch: %v shows the conflicting holds %+v", q, answer)
+		case q.newest == nil || holder.Token > q.newest.token:
+			q.newest = l.granted[at]
+		case holder.Token < q.newest.token && l.granted[at].conflicts(q.newest):
+			j.failf("Watch: %v goes back to %v after showing %v", q, l.granted[at], q.newest)
 		}
 	}
 	for _, h := range l.holds {

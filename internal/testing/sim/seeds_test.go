@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	if run := flag.Lookup("test.run").Value; run.String() == "" && (*seedFlag != 0 || *seedsFlag != 0) {
 		_ = run.Set("TestSeeds")
 	}
-	debug.SetGCPercent(400) // a world is small, and makes much garbage
+	debug.SetGCPercent(400) // a world makes much garbage
 	goleak.VerifyTestMain(m)
 }
 
@@ -56,6 +56,8 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 	if flag.Lookup("test.failfast").Value.String() == "true" {
 		maxFailures = 1
 	}
+
+	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // a seed's world is tiny, so this is a heap of about 64 MB
 
 	var (
 		next, failures atomic.Uint64
