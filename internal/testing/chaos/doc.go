@@ -16,6 +16,12 @@
 // [Released] builds a member from the last released commit, and [Config].Build says which members run it. The tests roll
 // a group from that build to the current one and back, and torment groups that mix the two.
 //
+// # Changes
+//
+// A [Deployment] changes the secret, the voters, the lease or the release by the steps in docs/operations.md, and
+// requires that no member loses a hold. Each change runs under one algorithm, or with -long under all four.
+// [Deployment.TormentWhileChanging] makes such changes in the middle of faults.
+//
 // # Checks
 //
 //   - Conflicting holds are never valid at once. A hold counts as valid from its grant to its last successful check.

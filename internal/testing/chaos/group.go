@@ -41,8 +41,8 @@ type Config struct {
 	Priority func(member int) int
 
 	// Override is asked each time that a member starts, for fields of its dmutex.Config that are to differ from the
-	// above, such as {"Lease": time.Minute}. They go by name, since the last release has fewer. addrs are the advertised
-	// addresses of the members that Start started.
+	// above, such as {"Lease": time.Minute}. They go by name, since the last release has fewer. Those of its
+	// transport.TCPConfig go in a map under "TCP". addrs are the advertised addresses of the members that Start started.
 	Override func(member int, addrs []string) map[string]any
 
 	// Processors is each member's GOMAXPROCS. The default of one keeps dozens of members from spinning on a small machine.
@@ -63,6 +63,8 @@ type Group struct {
 	logPath   string
 	pause     time.Duration // of the load; zero without one
 	processes []*process    // the latest of each member
+
+	expectedError string // a message that the test provokes, and that members may therefore log as an error
 
 	mu        sync.Mutex
 	history   []*Hold
@@ -134,7 +136,7 @@ func (g *Group) finish() {
 	g.KillAll()
 	assert.NoError(g.t, checkHistory(g.History()))
 	for _, entry := range g.entries() {
-		if entry.alarming() {
+		if entry.alarming() && entry.Msg != g.expectedError {
 			g.t.Errorf("a member logged an error: %s", entry.line)
 			break
 		}
@@ -157,8 +159,8 @@ func (g *Group) note(format string, args ...any) { g.log.Info(fmt.Sprintf(format
 // Load has every member, now and after each restart, perform random tasks with the given mean pause between them.
 func (g *Group) Load(pause time.Duration) {
 	g.pause = pause
-	for _, p := range g.processes {
-		p.commands.send(command{Load: pause})
+	for _, i := range g.Running() {
+		g.processes[i].commands.send(command{Load: pause})
 	}
 }
 

@@ -63,6 +63,12 @@ type member struct {
 	answers  sync.Map // a chan answer for each hold
 }
 
+// overridable is the shape of [Config].Override.
+type overridable struct {
+	*dmutex.Config
+	TCP *transport.TCPConfig
+}
+
 // run is a member of the group until ctx ends.
 func (m *member) run(ctx context.Context, connect Connector) (err error) {
 	if m.log, _, err = openLog(m.LogPath, m.Name); err != nil {
@@ -76,9 +82,10 @@ func (m *member) run(ctx context.Context, connect Connector) (err error) {
 		Priority: m.Priority, Lease: m.Lease, NoCache: m.NoCache, Logger: m.log,
 		OnLost: func(name string, err error) { m.log.Info("lost a hold", zap.String("lock", name), zap.Error(err)) },
 	}
+	tcpConfig := transport.TCPConfig{Advertise: m.Endpoint.Advertise, Secret: m.Endpoint.Secret, Logger: m.log}
 	override := json.NewDecoder(bytes.NewReader(m.Override))
 	override.DisallowUnknownFields()
-	if err := override.Decode(&cfg); err != nil {
+	if err := override.Decode(&overridable{&cfg, &tcpConfig}); err != nil {
 		return fmt.Errorf("override the Config: %w", err)
 	}
 	if m.Store != "" {
@@ -86,7 +93,7 @@ func (m *member) run(ctx context.Context, connect Connector) (err error) {
 			return err
 		}
 	}
-	if cfg.Transport, err = m.listen(); err != nil {
+	if cfg.Transport, err = m.listen(tcpConfig); err != nil {
 		return err
 	}
 	if m.node, err = dmutex.Join(ctx, cfg); err != nil {
@@ -119,8 +126,7 @@ func (m *member) openStore(ctx context.Context, connect Connector) (store.Store,
 }
 
 // listen picks the port itself, as a transport that advertises another does not tell which it got.
-func (m *member) listen() (*transport.TCP, error) {
-	cfg := transport.TCPConfig{Advertise: m.Endpoint.Advertise, Secret: m.Endpoint.Secret, Logger: m.log}
+func (m *member) listen(cfg transport.TCPConfig) (*transport.TCP, error) {
 	if m.Endpoint.Listen != "" {
 		return transport.ListenTCP(m.Endpoint.Listen, cfg)
 	}

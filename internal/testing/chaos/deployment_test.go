@@ -1,0 +1,161 @@
+//go:build unix
+
+package chaos
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
+	"github.com/godmutex/go-dmutex/transport"
+)
+
+// steadyLease is long enough that no hold is lost on a busy machine.
+const steadyLease = 3 * time.Second
+
+func threeVoters() Settings { return Settings{Voters: []int{0, 1, 2}, Lease: steadyLease} }
+
+// deploy starts the first members of a group, and leaves the spares for later.
+func deploy(t *testing.T, algorithm dmutex.Algorithm, members, spares int, settings Settings) *Deployment {
+	all := members + spares
+	return Deploy(t, Config{Members: all, Spares: spares, Network: Proxy(t, all), Algorithm: algorithm}, settings)
+}
+
+// Each of these follows a section of docs/operations.md. They mostly wait, so by default they run at once.
+func TestChangesToARunningGroup(t *testing.T) {
+	t.Parallel()
+	var subtests sync.WaitGroup
+	for _, change := range []struct {
+		name  string
+		usual dmutex.Algorithm
+		run   func(*testing.T, dmutex.Algorithm)
+	}{
+		{"two voters restart while the third is dead", dmutex.Centralized, rollBesideADeadVoter},
+		{"two voters alone restart", dmutex.RicartAgrawala, rollTwoVoters},
+		{"a dead voter is replaced", dmutex.Maekawa, replaceADeadVoter},
+		{"three voters become five and then three", dmutex.Centralized, growAndShrink},
+		{"the lease grows and shrinks", dmutex.Centralized, changeLease},
+		{"the secret is changed", dmutex.TokenRing, changeSecret},
+		{"an upgraded group is changed and rolled back", dmutex.Centralized, upgradeChangeAndRollBack},
+	} {
+		subtests.Go(func() {
+			t.Run(change.name, func(t *testing.T) {
+				if *testflag.Long {
+					EachAlgorithm(t, change.run)
+				} else {
+					change.run(t, change.usual)
+				}
+			})
+		})
+		if *testflag.Long || raceDetector {
+			subtests.Wait()
+		}
+	}
+	subtests.Wait()
+}
+
+func rollBesideADeadVoter(t *testing.T, algorithm dmutex.Algorithm) {
+	d := deploy(t, algorithm, 4, 0, threeVoters())
+	voters := rand.Perm(3)
+	d.Crash(voters[2])
+	d.Roll(voters[0], voters[1], voters[0], voters[1])
+	d.Roll(voters[2])
+	for _, voter := range shuffled(voters)[:testflag.Size(1, 3)] {
+		d.Crash(voter)
+		d.Roll(voter)
+	}
+}
+
+func rollTwoVoters(t *testing.T, algorithm dmutex.Algorithm) {
+	deploy(t, algorithm, 2, 0, Settings{Voters: []int{0, 1}, Lease: steadyLease}).Roll(0, 1, 0, 1, 1, 0)
+}
+
+func replaceADeadVoter(t *testing.T, algorithm dmutex.Algorithm) {
+	const replacement = 4
+	d := deploy(t, algorithm, 4, 1, threeVoters())
+	voters := rand.Perm(3)
+	d.Crash(voters[2])
+	d.ChangeVoters(voters[0], voters[1], replacement)
+	d.Crash(voters[0])
+}
+
+func growAndShrink(t *testing.T, algorithm dmutex.Algorithm) {
+	d := deploy(t, algorithm, 3, 2, threeVoters())
+	d.ChangeVoters(0, 1, 2, 3, 4)
+	victims := rand.Perm(3)[:2] // a majority of the old list
+	d.Crash(victims...)
+	d.Roll(victims...)
+
+	voters := rand.Perm(5)[:3]
+	d.ChangeVoters(voters...)
+	require.ElementsMatch(t, voters, d.Running())
+	d.Crash(voters[0])
+}
+
+func changeLease(t *testing.T, algorithm dmutex.Algorithm) {
+	settings := threeVoters()
+	settings.Lease = testflag.Size(2*time.Second, time.Second)
+	deploy(t, algorithm, 4, 0, settings).LengthenAndShortenLease(
+		testflag.Size(6*time.Second, 4*time.Second), testflag.Size(2*time.Second, time.Second/2))
+}
+
+func changeSecret(t *testing.T, algorithm dmutex.Algorithm) {
+	const oldSecret, newSecret = "the secret that has leaked", "the secret that replaces it"
+	settings := threeVoters()
+	settings.Secret = oldSecret
+	d := Deploy(t, Config{Members: 4, Network: Loopback(t, 4), Algorithm: algorithm}, settings) // a Proxy cannot read TLS
+	for _, secrets := range [][2]string{{oldSecret, newSecret}, {newSecret, oldSecret}, {newSecret, ""}} {
+		d.Settings.Secret, d.Settings.OtherSecret = secrets[0], secrets[1]
+		d.RollAll()
+	}
+
+	// The latecomer accepts the new secret, so only the members can be the ones that refuse.
+	d.expectedError = "refused a connection"
+	tcp, err := transport.ListenTCP(anyLoopbackPort,
+		transport.TCPConfig{Secret: []byte(oldSecret), OtherSecrets: [][]byte{[]byte(newSecret)}})
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), d.Lease)
+	defer cancel()
+	_, err = dmutex.Join(ctx, dmutex.Config{
+		Group: d.Name, Transport: tcp, Voters: d.addrs[:3], Algorithm: algorithm, Lease: d.Lease, Logger: zap.NewNop(),
+	})
+	require.ErrorContains(t, err, "does not accept this member's secret")
+	d.Check()
+}
+
+func upgradeChangeAndRollBack(t *testing.T, algorithm dmutex.Algorithm) {
+	if !*testflag.Long {
+		t.Skip("this needs -long; TestBesideTheLastRelease rolls forward and back without a change in between")
+	}
+	settings, released := threeVoters(), Released(t)
+	settings.Build = released
+	d := deploy(t, algorithm, 4, 1, settings)
+	d.Settings.Build = Current
+	d.RollAll()
+	d.ChangeVoters(1, 2, 4)
+	d.ChangeLease(steadyLease + time.Second)
+
+	d.Settings.Build = released
+	d.RollAll()
+	d.Crash(1)
+}
+
+func TestPromisesHoldThroughChangesDuringFaults(t *testing.T) {
+	t.Parallel()
+	torment := func(t *testing.T, algorithm dmutex.Algorithm) {
+		members := testflag.Size(4, 5)
+		deploy(t, algorithm, members, 0, Settings{Voters: []int{0, 1, 2}, Lease: lease}).TormentWhileChanging(tormentTime())
+	}
+	if *testflag.Long || *duration > 0 {
+		EachAlgorithm(t, torment)
+	} else {
+		torment(t, dmutex.Centralized)
+	}
+}
