@@ -117,7 +117,7 @@ func changeSecret(t *testing.T, algorithm dmutex.Algorithm) {
 	}
 
 	// The latecomer accepts the new secret, so only the members can be the ones that refuse.
-	d.expectedError = "refused a connection"
+	d.expectedErrors["different secret"] = true
 	tcp, err := transport.ListenTCP(anyLoopbackPort,
 		transport.TCPConfig{Secret: []byte(oldSecret), OtherSecrets: [][]byte{[]byte(newSecret)}})
 	require.NoError(t, err)

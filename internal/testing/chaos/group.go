@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -64,7 +65,7 @@ type Group struct {
 	pause     time.Duration // of the load; zero without one
 	processes []*process    // the latest of each member
 
-	expectedError string // a message that the test provokes, and that members may therefore log as an error
+	expectedErrors map[string]bool // parts of the errors that the test provokes, and that members may therefore log
 
 	mu        sync.Mutex
 	history   []*Hold
@@ -82,6 +83,7 @@ func Start(t testing.TB, cfg Config) *Group {
 	}
 	g := &Group{
 		Config: cfg, Name: rand.Text(), t: t, processes: make([]*process, cfg.Members), registers: map[string]*register{},
+		expectedErrors: map[string]bool{},
 	}
 	file, err := os.CreateTemp("", "dmutex-chaos-*.log")
 	require.NoError(t, err)
@@ -136,7 +138,7 @@ func (g *Group) finish() {
 	g.KillAll()
 	assert.NoError(g.t, checkHistory(g.History()))
 	for _, entry := range g.entries() {
-		if entry.alarming() && entry.Msg != g.expectedError {
+		if entry.alarming() && !g.expects(entry) {
 			g.t.Errorf("a member logged an error: %s", entry.line)
 			break
 		}
@@ -146,6 +148,15 @@ func (g *Group) finish() {
 	} else {
 		assert.NoError(g.t, os.Remove(g.logPath))
 	}
+}
+
+func (g *Group) expects(entry logEntry) bool {
+	for text := range g.expectedErrors {
+		if strings.Contains(entry.line, text) {
+			return true
+		}
+	}
+	return false
 }
 
 func (g *Group) entries() []logEntry {
@@ -237,6 +248,8 @@ func (g *Group) Resume(member int) { g.processes[member].signal(syscall.SIGCONT)
 func (g *Group) Cut(from, to int) {
 	g.note("cut %d to %d", from, to)
 	g.Network.cut(from, to)
+	// If the sender is restarted during the cut, what its two processes sent arrives together, and both look alive.
+	g.expectedErrors["another running process already has the address"] = true
 }
 
 // Heal undoes every fault.
