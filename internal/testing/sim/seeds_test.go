@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 var (
@@ -33,7 +35,7 @@ func TestMain(m *testing.M) {
 	if run := flag.Lookup("test.run").Value; run.String() == "" && (*seedFlag != 0 || *seedsFlag != 0) {
 		_ = run.Set("TestSeeds")
 	}
-	debug.SetGCPercent(400) // a world makes much garbage
+	debug.SetGCPercent(testflag.Size(400, 100)) // a world makes much garbage, but one of full size takes gigabytes
 	goleak.VerifyTestMain(m)
 }
 
