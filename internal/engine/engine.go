@@ -37,6 +37,7 @@ type Host interface {
 type Config struct {
 	Addr, Info string // shown with its holds
 	NoCache    bool   // give every grant back after one use
+	Limits     grant.Limits
 
 	// ScoutPatience is how long a semaphore waits to hear of one slot before it asks for another as well.
 	ScoutPatience time.Duration
@@ -92,14 +93,15 @@ type Engine struct {
 // New returns an engine that has no source yet.
 func New(config Config, host Host) *Engine {
 	return &Engine{
-		config: config, host: host, cache: newCache(config.NoCache), parked: map[*lock]*list.List[*Request]{},
+		config: config, host: host, budget: grant.NewBudget(config.Limits), cache: newCache(config.NoCache),
+		parked:     map[*lock]*list.List[*Request]{},
 		semaphores: semaphores{shared: map[poolKey]*pool{}, random: config.Seed},
 	}
 }
 
 // Environment returns what a source needs from this engine. The caller adds the lease.
 func (e *Engine) Environment() grant.Environment {
-	return grant.Environment{Host: (*sourceHost)(e), Budget: &e.budget, Counters: &e.counters.Counters}
+	return grant.Environment{Host: (*sourceHost)(e), Budget: &e.budget, Counters: &e.counters.Counters, Limits: e.config.Limits}
 }
 
 // Attach replaces the source. Holds and waiters carry over; grants and the cache do not. With a nil source the member

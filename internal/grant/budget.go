@@ -1,5 +1,7 @@
 package grant
 
+import "cmp"
+
 // visitsPerEvent takes about a millisecond, which is all that a pass may add to an event.
 const visitsPerEvent = 1024
 
@@ -8,11 +10,17 @@ const visitsPerEvent = 1024
 // Whatever looks at a lock, a request, a claim or a probe spends one visit. A pass over many of those stops when the
 // budget is spent, and goes on in the next event.
 type Budget struct {
+	perEvent      uint64
 	visits, limit uint64
 }
 
+// NewBudget returns a budget that is spent until the first Refill.
+func NewBudget(limits Limits) Budget {
+	return Budget{perEvent: cmp.Or(limits.VisitsPerEvent, visitsPerEvent)}
+}
+
 // Refill begins an event.
-func (b *Budget) Refill() { b.limit = b.visits + visitsPerEvent }
+func (b *Budget) Refill() { b.limit = b.visits + b.perEvent }
 
 // Spend counts one visit.
 func (b *Budget) Spend() { b.visits++ }

@@ -2,6 +2,7 @@ package grant
 
 import (
 	"github.com/godmutex/go-dmutex/internal/algorithm"
+	"github.com/godmutex/go-dmutex/internal/link"
 	"github.com/godmutex/go-dmutex/internal/timing"
 )
 
@@ -11,6 +12,12 @@ type Environment struct {
 	Budget   *Budget
 	Counters *Counters
 	Lease    timing.Lease
+	Limits   Limits
+}
+
+// NewLink returns the link for a new source, in which this member has the number self.
+func (e Environment) NewLink(host link.Host, self int) *link.Link {
+	return link.New(host, link.Config{Self: self, Lease: e.Lease, CongestedBytes: e.Limits.CongestedBytes})
 }
 
 // Counters describe the work of all a member's sources so far.

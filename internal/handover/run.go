@@ -86,7 +86,7 @@ func New(now time.Duration, config Config) *Run {
 		writer: wire.NewWriter(), reader: wire.NewReader(nil), intern: config.Host.Intern,
 	}
 	r.clock.Advance(config.Epoch)
-	r.link = link.New((*linkHost)(r), config.Self, config.Lease)
+	r.link = config.NewLink((*linkHost)(r), config.Self)
 	r.Probes = probe.New(config.Environment, (*probeHost)(r), r.link, config.Self)
 	r.Watches = watch.New(config.Environment, (*probeHost)(r), r.link)
 	if config.Algorithm.HasCoordinator() {

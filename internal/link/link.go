@@ -6,6 +6,7 @@
 package link
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -39,6 +40,15 @@ type Host interface {
 	Resent(to int, silence time.Duration)
 }
 
+// Config describes one member's end.
+type Config struct {
+	Self  int // the member's own number
+	Lease timing.Lease
+
+	// CongestedBytes is how much may be queued for a peer before it counts as congested. Zero means 512 KiB.
+	CongestedBytes int
+}
+
 // A Link is one member's end of its links to all the others. Members are known by numbers that the Host chooses.
 type Link struct {
 	host   Host
@@ -46,6 +56,8 @@ type Link struct {
 	pacing pacing
 	reader *wire.Reader
 	own    loopback
+
+	congestedBytes int
 
 	peers     map[int]*peer // each made when it is first used
 	unflushed []*peer       // may have something to transmit at once
@@ -62,11 +74,11 @@ type peer struct {
 	unflushed, timed bool // on the Link's list of that name
 }
 
-// New returns the link of the member with the number self.
-func New(host Host, self int, lease timing.Lease) *Link {
+// New returns a link that has no peers yet.
+func New(host Host, config Config) *Link {
 	return &Link{
-		host: host, self: self, pacing: newPacing(lease), reader: wire.NewReader(nil), own: newLoopback(),
-		peers: map[int]*peer{}, deadline: never,
+		host: host, self: config.Self, pacing: newPacing(config.Lease), reader: wire.NewReader(nil), own: newLoopback(),
+		congestedBytes: cmp.Or(config.CongestedBytes, congestedBytes), peers: map[int]*peer{}, deadline: never,
 	}
 }
 
@@ -205,7 +217,7 @@ func (l *Link) Tick(now time.Duration) {
 // are unacknowledged, so a packet will come when that changes.
 func (l *Link) HasRoomForBulk(member int) bool {
 	p := l.peers[member]
-	return p == nil || p.out.queued() < p.out.window+bulkBytes
+	return p == nil || p.out.queued() < min(p.out.window+bulkBytes, l.congestedBytes)
 }
 
 // Congested returns the peers for which so much is queued that no new work should start. The caller must not keep it.
@@ -279,9 +291,9 @@ func (l *Link) schedule(p *peer) {
 
 func (l *Link) noteQueued(member, before, after int) {
 	switch {
-	case before <= congestedBytes && after > congestedBytes:
+	case before <= l.congestedBytes && after > l.congestedBytes:
 		l.congested = append(l.congested, member)
-	case before > congestedBytes && after <= congestedBytes:
+	case before > l.congestedBytes && after <= l.congestedBytes:
 		l.congested = slices.DeleteFunc(l.congested, func(other int) bool { return other == member })
 	}
 }

@@ -40,7 +40,7 @@ func newPair() *pair {
 	p := new(pair)
 	for i := range p.ends {
 		p.ends[i] = &end{pair: p, self: i}
-		p.ends[i].Link = New(p.ends[i], i, timing.Lease(1600*time.Millisecond))
+		p.ends[i].Link = New(p.ends[i], Config{Self: i, Lease: timing.Lease(1600 * time.Millisecond)})
 	}
 	return p
 }

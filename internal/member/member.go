@@ -15,6 +15,7 @@ import (
 	"github.com/godmutex/go-dmutex/election"
 	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/grant"
 	"github.com/godmutex/go-dmutex/internal/logging"
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/raftstore"
@@ -35,6 +36,7 @@ type Settings struct {
 	Election  election.Algorithm
 	Lease     time.Duration
 	NoCache   bool
+	Limits    grant.Limits // set only by simulations
 }
 
 // Config describes one process. The caller has checked it.
@@ -113,7 +115,7 @@ func New(config Config, host Host, now Time) *Member {
 		settings.Election = config.Settings.Election.String()
 	}
 	m.engine = engine.New(engine.Config{
-		Addr: config.Addr, Info: config.Info, NoCache: config.Settings.NoCache,
+		Addr: config.Addr, Info: config.Info, NoCache: config.Settings.NoCache, Limits: config.Settings.Limits,
 		ScoutPatience: timing.Lease(config.Settings.Lease).ScoutPatience(), Seed: wire.Incarnation(config.Addr),
 	}, host)
 	m.locks = locks{writer: wire.NewWriter(), reader: wire.NewReader(nil)}

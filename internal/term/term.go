@@ -78,7 +78,7 @@ func New(now time.Duration, config Config, view View, former *Term) *Term {
 		t.self = coordinatorNumber
 	}
 	t.clock.Advance(view.Epoch)
-	t.link = link.New((*linkHost)(t), t.self, config.Lease)
+	t.link = config.NewLink((*linkHost)(t), t.self)
 	t.Probes = probe.New(config.Environment, (*probeHost)(t), t.link, t.self)
 	t.Watches = watch.New(config.Environment, (*probeHost)(t), t.link)
 	t.requester = central.New((*requesterHost)(t), coordinatorNumber)

@@ -33,7 +33,7 @@ func (j *judge) reach() time.Duration {
 	if w.Algorithm == catalog.TokenRing {
 		hops = 3 * len(w.machines)
 	}
-	return time.Duration(hops+len(w.machines)) * (w.latency + w.jitter + w.flushDelay)
+	return time.Duration(hops+len(w.machines)) * (w.latency + w.jitter + w.flushDelay + w.limitsDelay())
 }
 
 // A tally counts one kind of use of a name, and remembers when the last ended.

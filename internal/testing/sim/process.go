@@ -158,13 +158,13 @@ func (t *timer) happen() {
 
 func (p *process) tick() {
 	if p.pacer.Tick(p.time()) {
-		p.after(0, p.step)
+		p.after(p.world.upTo(p.world.stepDelay), p.step)
 	}
 }
 
 func (p *process) step() {
 	if p.pacer.Step(p.time()) {
-		p.after(0, p.step)
+		p.after(p.world.upTo(p.world.stepDelay), p.step)
 	}
 }
 

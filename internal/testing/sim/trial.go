@@ -88,6 +88,9 @@ func randomSetup(r *rand.Rand) setup {
 	}
 	s.latency = pick(r, 50*time.Microsecond, 300*time.Microsecond, s.Lease/1000)
 	s.jitter = pick(r, 0, s.latency, 2*s.latency)
+	if r.IntN(3) == 0 {
+		s.lowerLimits(r)
+	}
 	return s
 }
 

@@ -28,6 +28,7 @@ type setup struct {
 	jitter     time.Duration // added to that, at most
 	bandwidth  int           // bytes a second on each route; zero for no limit
 	flushDelay time.Duration // for how long lock messages may wait to share a packet
+	stepDelay  time.Duration // the most time between two steps of a pass
 	drift      bool          // clock rates differ
 }
 
