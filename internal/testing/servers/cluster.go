@@ -1,5 +1,5 @@
-// Package servers runs real etcd, ZooKeeper, PostgreSQL and Redis for tests and benchmarks: Debian's packages, on
-// loopback, in a temporary folder. The servers die with the program that started them.
+// Package servers runs real etcd, ZooKeeper, PostgreSQL, Redis and a Kubernetes API server for tests and benchmarks, on
+// loopback and in a temporary folder. The servers die with the program that started them.
 package servers
 
 import (

@@ -26,6 +26,12 @@ func PostgresFor(t testing.TB) *Postgres {
 	return startFor(t, StartPostgres)
 }
 
+// KubernetesFor is like [EtcdFor].
+func KubernetesFor(t testing.TB) *Kubernetes {
+	t.Helper()
+	return startFor(t, StartKubernetes)
+}
+
 // StandbyFor starts a streaming standby of primary until the end of a test.
 func StandbyFor(t testing.TB, primary *Postgres) *Postgres {
 	t.Helper()

@@ -3,6 +3,9 @@ package storetests
 import (
 	"context"
 	"crypto/rand"
+	"io"
+	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -24,6 +27,18 @@ func within(t *testing.T, d time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), d)
 	t.Cleanup(cancel)
 	return ctx
+}
+
+// sumOf adds up the numbers that a pattern captures.
+func sumOf(t *testing.T, pattern string, from io.Reader) (sum int) {
+	text, err := io.ReadAll(from)
+	require.NoError(t, err)
+	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
+		n, err := strconv.Atoi(string(match[1]))
+		require.NoError(t, err)
+		sum += n
+	}
+	return sum
 }
 
 // A lease is a record that is renewed the way a member renews its own.

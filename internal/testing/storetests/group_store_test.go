@@ -10,8 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +35,10 @@ func connectMember(description string) (func(context.Context) (store.Store, erro
 	case "zookeeper":
 		conn, _, err := connectAsDocumented(strings.Split(address, ","), 10*time.Second, nil)
 		return func(ctx context.Context) (store.Store, error) { return zookeeper.New(ctx, conn, zookeeper.Config{}) }, err
+	case "kubernetes":
+		fields := strings.Split(address, "\n")
+		config := restConfig(fields[0], fields[1], fields[2])
+		return func(ctx context.Context) (store.Store, error) { return openKubernetes(ctx, config) }, nil
 	default:
 		db, err := sql.Open("pgx", address)
 		return func(ctx context.Context) (store.Store, error) { return postgres.New(ctx, db, postgres.Config{}) }, err
@@ -60,6 +62,7 @@ func eachStore(t *testing.T, size int, test func(*testing.T, deployment)) {
 	t.Run("etcd", func(t *testing.T) { test(t, deployEtcd(t, size)) })
 	t.Run("zookeeper", func(t *testing.T) { test(t, deployZooKeeper(t, size)) })
 	t.Run("postgres", func(t *testing.T) { test(t, deployPostgres(t)) })
+	t.Run("kubernetes", func(t *testing.T) { test(t, startAPIServer(t).deployment()) })
 }
 
 func deployEtcd(t *testing.T, size int) deployment {
@@ -119,14 +122,7 @@ func deployPostgres(t *testing.T) deployment {
 	}
 }
 
-// sumOf adds up the numbers that a pattern captures.
-func sumOf(t *testing.T, pattern string, from io.Reader) (sum int) {
-	text, err := io.ReadAll(from)
-	require.NoError(t, err)
-	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
-		n, err := strconv.Atoi(string(match[1]))
-		require.NoError(t, err)
-		sum += n
-	}
-	return sum
+func (a apiServer) deployment() deployment {
+	description := "kubernetes " + a.URL() + "\n" + a.CAFile() + "\n" + a.token
+	return deployment{Cluster: a.Cluster, description: description, deleteGroup: a.deleteGroup, calls: a.calls}
 }

@@ -1,10 +1,13 @@
 package storetests
 
 import (
+	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -57,8 +60,9 @@ func (p *proxy) connect(client net.Conn) {
 	p.sockets = append(p.sockets, server)
 	for from, to := range map[net.Conn]net.Conn{client: server, server: client} {
 		p.running.Go(func() {
-			_, _ = io.Copy(to, from)
-			_ = to.Close()
+			if _, err := io.Copy(to, from); !errors.Is(err, os.ErrDeadlineExceeded) { // see silenceConnections
+				_ = to.Close()
+			}
 		})
 	}
 }
@@ -68,6 +72,15 @@ func (p *proxy) pointAt(target string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.target = target
+}
+
+// silenceConnections leaves the present connections open, and passes nothing more on through them.
+func (p *proxy) silenceConnections() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, socket := range p.sockets {
+		_ = socket.SetDeadline(time.Unix(1, 0)) // fails only if it is closed
+	}
 }
 
 func (p *proxy) closeConnections() {
