@@ -56,7 +56,9 @@ use_all() {
   installed=$(go list -m -f '{{.Version}}' $module)
 
   use_nested dmutex/store/etcd New
+  use_nested dmutex/store/kubernetes New
   use_nested dmutex/store/zookeeper New
+  use_nested dmutex/gocron NewLocker
   use_nested dmutex/prometheus NewCollector
 
   quietly go install "$module/cmd/dmutex@$version"

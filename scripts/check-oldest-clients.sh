@@ -25,7 +25,8 @@ use dmutex/prometheus
 expect_required dmutex/prometheus github.com/prometheus/client_golang
 go test ./dmutex/prometheus
 
-use dmutex/store/{etcd,zookeeper} internal/testing/{servers,storetests}
+use dmutex/store/{etcd,kubernetes,zookeeper} internal/testing/{servers,storetests}
 expect_required dmutex/store/etcd go.etcd.io/etcd/client/v3
+expect_required dmutex/store/kubernetes k8s.io/client-go
 expect_required dmutex/store/zookeeper github.com/go-zookeeper/zk
-go test -run '^Test(Etcd|EtcdNamesWhatItMayNotDo|ZooKeeper)$' ./internal/testing/storetests "$@"
+go test -run '^Test(Etcd|EtcdNamesWhatItMayNotDo|Kubernetes|KubernetesSendsAWriteOnce.*|ZooKeeper)$' ./internal/testing/storetests "$@"
