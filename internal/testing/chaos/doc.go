@@ -45,5 +45,5 @@
 //	go test ./internal/testing/chaos -v -duration=5m                  # the four algorithms at once, each for that long
 //	go test ./internal/testing/chaos -run=NONE -bench=. -benchtime=9x # failover, in leases
 //
-// The module internal/testing/storetests runs the same harness over etcd, ZooKeeper and PostgreSQL.
+// The module internal/testing/storetests runs the same harness over etcd, Kubernetes, ZooKeeper and PostgreSQL.
 package chaos
