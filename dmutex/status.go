@@ -40,9 +40,15 @@ type VoterChange struct {
 }
 
 // LockStatus lists the claims on a name, the oldest first. A lock that is only cached is not in use.
+//
+// A Semaphore's names stand together: "name[any slot]" has its waiters, and "name[slot 0]" and so on its holders.
 type LockStatus struct {
 	Name             string
 	Holders, Waiters []Claim
+
+	// Lost are the holds that were lost or revoked, and whose owners have not released them and may still be at work.
+	// One that was lost with its lease keeps out the waiters of its own member.
+	Lost []Claim `json:",omitempty"`
 }
 
 // A Claim is a hold, or a request that waits.
@@ -76,14 +82,20 @@ func (n *Node) Status(ctx context.Context) (Status, error) {
 		Members:     convert(report.Members, func(m status.Member) MemberStatus { return MemberStatus(m) }),
 		Voters:      convert(report.Voters, func(v status.Voter) VoterStatus { return VoterStatus(v) }),
 		VoterChange: (*VoterChange)(report.VoterChange),
-		Locks: convert(report.Locks(), func(l status.Lock) LockStatus {
-			return LockStatus{Name: l.Name, Holders: convert(l.Holders, publicClaim), Waiters: convert(l.Waiters, publicClaim)}
-		}),
+		Locks:       convert(report.Locks(), publicLock),
 	}, err
 }
 
+func publicLock(l status.Lock) LockStatus {
+	lock := LockStatus{Name: l.Name, Holders: convert(l.Holders, publicClaim), Waiters: convert(l.Waiters, publicClaim)}
+	if len(l.Lost) > 0 {
+		lock.Lost = convert(l.Lost, publicClaim)
+	}
+	return lock
+}
+
 func publicClaim(c status.Claim) Claim {
-	return Claim{Addr: c.Addr, Shared: c.Shared, Token: Token(c.Token), Age: c.Age}
+	return Claim{Addr: c.Addr, Shared: c.Shared, Token: Token(c.Token), Age: c.Age, Info: c.Info, Note: c.Note}
 }
 
 // convert never returns nil, so that JSON has a list where a script expects one.

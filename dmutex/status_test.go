@@ -198,7 +198,7 @@ func TestStatusPagesManyLongNamesOverAFaultyNetwork(t *testing.T) {
 		outsider, err := g.Listen("outsider")
 		require.NoError(t, err)
 		defer outsider.Close()
-		report, err := status.Ask(t.Context(), unreliable{outsider}, "test", "m00", lease)
+		report, err := status.NewOutsider(unreliable{outsider}, "test").Ask(t.Context(), "m00", status.Query{}, lease)
 		require.NoError(t, err)
 		assert.Empty(t, report.Problem)
 		assert.Equal(t, locks, len(report.Locks()))

@@ -2,7 +2,8 @@
 //
 //	dmutex serve  --listen ADDR --group G --voters A,B,C [--clients] [--http ADDR]
 //	dmutex run    --listen ADDR --group G --voters A,B,C [--shared] [--wait D] NAME -- COMMAND...
-//	dmutex status --group G [--json] ADDR
+//	dmutex status --group G [--lock NAME] [--watch] [--json] ADDR
+//	dmutex revoke --group G --token T ADDR NAME
 //
 // `dmutex help COMMAND` lists the flags of each.
 package main
@@ -55,12 +56,14 @@ const overview = `dmutex gives a cluster named locks, with no lock server and no
 Usage:
   dmutex serve  --listen ADDR --group G --voters A,B,C [--clients] [--http ADDR]
   dmutex run    --listen ADDR --group G --voters A,B,C [--shared] [--wait D] NAME -- COMMAND...
-  dmutex status --group G [--json] ADDR
+  dmutex status --group G [--lock NAME] [--watch] [--json] ADDR
+  dmutex revoke --group G --token T ADDR NAME
 
 Commands:
   serve    keep a group alive, as a witness that only votes or as a full member
   run      run a command under a lock, as flock(1) does on one machine
   status   show who holds each lock, and who waits
+  revoke   end a hold whose owner is stuck
 
 "dmutex help COMMAND" lists its flags, and "dmutex --version" prints the version.
 `
@@ -92,6 +95,8 @@ func dispatch(args []string) error {
 		return run(args[1:])
 	case "status":
 		return showStatus(args[1:])
+	case "revoke":
+		return revoke(args[1:])
 	case "version", "--version", "-version":
 		fmt.Printf("dmutex %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	case "help", "--help", "-help", "-h":
@@ -101,7 +106,7 @@ func dispatch(args []string) error {
 		fmt.Print(overview)
 	default:
 		name, _, _ := strings.Cut(args[0], "=") // the value of a misplaced flag might be a secret
-		return usageErrorf("unknown command %q: start with serve, run, status or help", name)
+		return usageErrorf("unknown command %q: start with serve, run, status, revoke or help", name)
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/dmutex/statuspage"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/transport"
@@ -68,7 +69,7 @@ func TestBrowserRefreshesAndKeepsNamesAsText(t *testing.T) {
 	dom := browse(t, func(w http.ResponseWriter, r *http.Request) {
 		if requests.Add(1) == 2 {
 			assert.NoError(t, before.Release())
-			_, err := node.Acquire(t.Context(), markup+" after\x1b[2J\u202e")
+			_, err := node.Acquire(t.Context(), markup+" after\x1b[2J\u202e", dmutex.Note(markup+" noted\u202e"))
 			assert.NoError(t, err)
 		}
 		page.ServeHTTP(w, r)
@@ -76,6 +77,7 @@ func TestBrowserRefreshesAndKeepsNamesAsText(t *testing.T) {
 
 	assert.Contains(t, html.UnescapeString(dom), `document.body.remove()</script> after\x1b[2J\u202e"`)
 	assert.Contains(t, dom, `"&lt;i&gt;web&lt;/i&gt;\n"`)
+	assert.Contains(t, html.UnescapeString(dom), `document.body.remove()</script> noted\u202e"`)
 	assert.Contains(t, dom, `role="alert" hidden`)
 	_, results, _ := strings.Cut(dom, `id="locks"`)
 	for _, absent := range []string{" before", "filtered out", "<img", "<i>", "\x1b", "\u202e"} {
@@ -116,6 +118,6 @@ func TestBrowserDrawsThePage(t *testing.T) {
 	browse(t, func(w http.ResponseWriter, _ *http.Request) {
 		maps.Copy(w.Header(), page.Header())
 		_, _ = w.Write(page.Body.Bytes())
-	}, "/", "--screenshot="+path, "--window-size=1280,680", "--hide-scrollbars")
+	}, "/", "--screenshot="+path, "--window-size=1280,890", "--hide-scrollbars")
 	assert.FileExists(t, path)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/internal/names"
 	"github.com/godmutex/go-dmutex/internal/status"
 )
 
@@ -92,8 +93,9 @@ func (m memberRows) at(addr string) *memberRow {
 }
 
 type lockRow struct {
-	Name             string
-	Holders, Waiters claimList
+	Name                   string
+	Holders, Waiters, Lost claimList
+	OfSemaphore, AnySlot   bool
 }
 
 type claimList struct {
@@ -103,8 +105,8 @@ type claimList struct {
 
 type claimRow struct {
 	dmutex.Claim
-	Name          string // of its member
-	Partial, Long bool
+	Name                string // of its member
+	Partial, Long, Lost bool
 }
 
 func newPage(addr string, r *reading, filter string) *page {
@@ -144,17 +146,27 @@ func newPage(addr string, r *reading, filter string) *page {
 	matches := matching(r.status.Locks, filter)
 	p.Matches = len(matches)
 	for _, lock := range matches[:min(len(matches), maxLocks)] {
-		p.Locks = append(p.Locks, lockRow{lock.Name, list(lock.Holders, true, members), list(lock.Waiters, false, members)})
+		p.Locks = append(p.Locks, newLockRow(lock, members))
 	}
 	return p
 }
 
-func list(claims []dmutex.Claim, holding bool, members memberRows) claimList {
+func newLockRow(lock dmutex.LockStatus, members memberRows) lockRow {
+	_, slot, ofSemaphore := names.ParseSlot(lock.Name)
+	return lockRow{
+		Name: lock.Name, OfSemaphore: ofSemaphore, AnySlot: slot < 0,
+		Holders: list(lock.Holders, members, func(c *claimRow) { c.Partial = c.Token == 0 }),
+		Waiters: list(lock.Waiters, members, func(c *claimRow) { c.Long = c.Age >= longWait }),
+		Lost:    list(lock.Lost, members, func(c *claimRow) { c.Lost = true }),
+	}
+}
+
+func list(claims []dmutex.Claim, members memberRows, mark func(*claimRow)) claimList {
 	l := claimList{More: max(len(claims)-maxClaims, 0)}
 	for _, c := range claims[:len(claims)-l.More] {
-		l.Shown = append(l.Shown, claimRow{
-			Claim: c, Name: members.at(c.Addr).Name, Partial: holding && c.Token == 0, Long: !holding && c.Age >= longWait,
-		})
+		row := claimRow{Claim: c, Name: members.at(c.Addr).Name}
+		mark(&row)
+		l.Shown = append(l.Shown, row)
 	}
 	return l
 }

@@ -27,8 +27,8 @@ const (
 	longestReading = time.Minute
 )
 
-// Handler returns a handler that serves the page at any path. It changes nothing, and checks no credentials: lock names
-// and addresses are shown to whoever reaches it.
+// Handler returns a handler that serves the page at any path. It changes nothing, and checks no credentials: lock names,
+// addresses, notes and Info are shown to whoever reaches it.
 //
 // The query q=TEXT keeps the locks whose names contain TEXT, in any letter case. With format=json, or an Accept header
 // that starts with application/json, the answer is a [dmutex.Status] with all of those locks, and a field Error if

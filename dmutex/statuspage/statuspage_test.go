@@ -78,6 +78,7 @@ func shop(t *testing.T, trouble func(*transport.Network)) (page *httptest.Respon
 				assert.NoError(t, err)
 				nodes[i], err = dmutex.Join(t.Context(), dmutex.Config{
 					Group: "shop", Transport: listener, Name: name, Witness: name == "witness", Priority: -i,
+					Info:   map[string]string{"shop-1": "http://10.0.4.11:8080"}[name],
 					Voters: []string{"10.0.4.10:7000", "10.0.4.11:7000", "10.0.4.14:7000"}, Logger: zap.NewNop(),
 				})
 				assert.NoError(t, err)
@@ -88,14 +89,19 @@ func shop(t *testing.T, trouble func(*transport.Network)) (page *httptest.Respon
 
 		hold(t, nodes[1], "leader/scheduler")
 		time.Sleep(40 * time.Second)
-		hold(t, nodes[2], "invoices/2026-12")
+		hold(t, nodes[2], "invoices/2026-12", dmutex.Note("monthly run, job 8812"))
+		hold(t, nodes[3], "reindex", dmutex.MaxHold(time.Minute))
 		time.Sleep(11 * time.Second)
 		await(t, nodes[3], "invoices/2026-12", 66*time.Second)
 		await(t, nodes[0], "invoices/2026-12", 9*time.Second, dmutex.Shared())
 		hold(t, nodes[0], "catalog", dmutex.Shared())
 		time.Sleep(1300 * time.Millisecond)
 		hold(t, nodes[1], "catalog", dmutex.Shared())
-		await(t, nodes[3], "catalog", 2400*time.Millisecond)
+		await(t, nodes[3], "catalog", 1200*time.Millisecond)
+		for _, node := range nodes[:3] {
+			go func() { _, _ = node.Semaphore("payments", 2).Acquire(t.Context()) }() // halt ends the one that waits
+			time.Sleep(400 * time.Millisecond)
+		}
 		hold(t, nodes[0], "account/4711")
 		await(t, nodes[1], "account/4711", 35*time.Millisecond, dmutex.Also("account/1042"))
 		trouble(network)
@@ -117,8 +123,10 @@ func TestPageShowsTheLongestWaitFirst(t *testing.T) {
 	page := shop(t, func(*transport.Network) {})
 	assert.Equal(t, http.StatusOK, page.Code)
 	assertInOrder(t, page.Body.String(), "Longest wait", "1m18s", "3 of 3",
-		"invoices/2026-12", "1m29s", "batch-0", "token ", `long">1m18s`, "batch-1", "shop-0", "shared",
-		"catalog", "account/4711", "account/1042", "awaits another lock", "leader/scheduler",
+		"invoices/2026-12", "1m29s", "batch-0", "token ", "monthly run, job 8812", `long">1m18s`, "batch-1", "shop-0", "shared",
+		"catalog", "payments[any slot]", "batch-0", "payments[slot 0]", "payments[slot 1]",
+		"account/4711", "account/1042", "awaits another lock", "leader/scheduler", "http://10.0.4.11:8080",
+		"reindex", "batch-1", "lost, not released",
 		"Members", "shop-0", "coordinator", "Voters", "10.0.4.14:7000", "answers")
 	assert.NotContains(t, page.Body.String(), "missing")
 }

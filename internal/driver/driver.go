@@ -38,7 +38,7 @@ var (
 	ErrClosed   = errors.New("dmutex: the node is closed")
 	ErrNoQuorum = errors.New("dmutex: no quorum")
 	ErrRevoked  = fmt.Errorf("%w: it was revoked", ErrLost)
-	ErrNotHeld  = errors.New("dmutex: no such hold")
+	ErrNotHeld  = status.ErrNotHeld
 )
 
 // Config describes one process. The caller has checked it.
@@ -116,7 +116,7 @@ func newDriver(config Config) *Driver {
 	d.running, d.stop = context.WithCancelCause(context.Background())
 	d.logger = d.backlog.Detach(config.Logger).With(d.logFields()...)
 	d.status = status.NewExchange(d.running, status.Config{
-		Group: config.Member.Group, Addr: config.Member.Addr, Lease: d.durations,
+		Group: config.Member.Group, Addr: config.Member.Addr, Lease: d.durations, Witness: config.Member.Witness,
 	}, (*statusHost)(d))
 
 	config.Member.Rand, config.Member.Logger = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), d.logger

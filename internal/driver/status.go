@@ -21,7 +21,7 @@ func (d *Driver) Status(ctx context.Context) (*status.Report, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return d.status.Gather(ctx)
+	return d.status.Gather(ctx, status.Query{Lost: true})
 }
 
 // A statusHost is a Driver as its status.Exchange sees it. Its methods are called without the mutex.
@@ -64,24 +64,34 @@ func (h *statusHost) NotServing() error {
 
 func (h *statusHost) Unreachable(addr string) error { return (*Driver)(h).unreachable(addr) }
 
+func (h *statusHost) Revoke(ctx context.Context, r status.Revocation) error {
+	return (*Driver)(h).Revoke(ctx, r.Lock, r.Token, r.By)
+}
+
 // OwnReport reads the requests in many short events, so it shows each as it was at a slightly different instant.
-func (h *statusHost) OwnReport() *status.Report {
+func (h *statusHost) OwnReport(query status.Query) *status.Report {
 	d := (*Driver)(h)
 	d.member.Check(d.beginEvent())
 	walk, counters := d.member.Walk(), d.member.Counters().Engine
 	report, more := &status.Report{Coordinator: d.member.Coordinator()}, !walk.Done()
 	d.endEvent()
 
-	report.Entries = make([]status.Entry, 0, counters.Held+counters.Waiting)
+	if query.Lock == "" {
+		report.Entries = make([]status.Entry, 0, counters.Held+counters.Waiting)
+	}
 	for uses := []engine.Use(nil); more; runtime.Gosched() {
 		uses, more = d.readUses(walk, uses[:0])
 		for _, u := range uses {
-			if u.Lost {
-				continue
+			if query.Covers(u.Name) && (query.Lost || !u.Lost) {
+				report.Entries = append(report.Entries, status.Entry{
+					Lock: u.Name, Holding: u.Holding, Lost: u.Lost,
+					Claim: status.Claim{Shared: u.Shared, Token: u.Token, Age: u.Age, Note: u.Note},
+				})
 			}
-			report.Entries = append(report.Entries,
-				status.Entry{Lock: u.Name, Holding: u.Holding, Claim: status.Claim{Shared: u.Shared, Token: u.Token, Age: u.Age}})
 		}
+	}
+	if len(report.Entries) > 0 {
+		report.Entries[0].Info = d.config.Member.Info
 	}
 	return report
 }
@@ -91,9 +101,13 @@ func (d *Driver) readUses(walk *engine.Walk, uses []engine.Use) (_ []engine.Use,
 	now := d.beginEvent()
 	defer d.endEvent()
 	for visits := 0; !walk.Done() && visits+len(uses) < namesPerEvent; visits++ {
+		r, first := walk.Next(), len(uses)
+		uses = r.AppendUses(uses, now.Mono)
 		// A hold whose lease is over is lost, even if the engine's pass has not come to it yet.
-		if r := walk.Next(); r.State() != engine.Held || !r.Owner.(*Hold).lease.over() {
-			uses = r.AppendUses(uses, now.Mono)
+		if r.State() == engine.Held && r.Owner.(*Hold).lease.over() {
+			for i := first; i < len(uses); i++ {
+				uses[i].Holding, uses[i].Lost = false, true
+			}
 		}
 	}
 	return uses, !walk.Done()

@@ -11,11 +11,10 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/wire"
-	"github.com/godmutex/go-dmutex/transport"
 )
 
 const (
-	// maxBytes bounds the entries of one status: millions with short names, or 490,000 with the longest.
+	// maxBytes bounds the entries of one status: millions with short names, or 470,000 with the longest.
 	maxBytes = 512 << 20
 
 	// maxPagesInFlight bounds the pages, other than first ones, that are on their way to one process at once.
@@ -43,24 +42,11 @@ func newAsker(group string, sender Sender) *asker {
 	return &asker{group: group, sender: sender, inFlight: make(chan struct{}, maxPagesInFlight), open: map[uint64]chan *message{}}
 }
 
-// Ask has the member at addr gather the status of its group for an outsider. It sets the handler of t.
-func Ask(ctx context.Context, t transport.Transport, group, addr string, patience time.Duration) (*Report, error) {
-	a := newAsker(group, t)
-	t.Receive(func(_ string, encoded []byte) {
-		r := wire.NewReader(encoded)
-		if packet := wire.DecodePacket(r); r.Err() == nil && packet.Channel == wire.Status {
-			if reply, err := decode(packet.Body); err == nil {
-				a.deliver(reply)
-			}
-		}
-	})
-	return a.fetch(ctx, inquiry{addr: addr, scope: Group, patience: patience, spent: new(atomic.Int64)})
-}
-
 // An inquiry describes one fetch.
 type inquiry struct {
 	addr     string
 	scope    Scope
+	query    Query
 	patience time.Duration // for each page, so a long answer may take longer
 	spent    *atomic.Int64 // bytes, shared by the inquiries that make up one status
 	departed func() bool   // if set, and true when a question is to be repeated, the fetch gives up
@@ -69,7 +55,7 @@ type inquiry struct {
 // fetch asks for a report page by page, and repeats each question until it is answered.
 func (a *asker) fetch(ctx context.Context, in inquiry) (*Report, error) {
 	var report *Report
-	question, pace := message{kind: kindQuestion, group: a.group, scope: in.scope}, newPace(in.patience)
+	question, pace := message{kind: kindQuestion, group: a.group, scope: in.scope, query: in.query}, newPace(in.patience)
 	for {
 		page, err := a.fetchPage(ctx, in, pace, question)
 		if err != nil {
@@ -80,6 +66,8 @@ func (a *asker) fetch(ctx context.Context, in inquiry) (*Report, error) {
 			size += entries[i].size()
 		}
 		switch {
+		case page.kind != kindPage:
+			return nil, fmt.Errorf("%w: a verdict that was not asked for", wire.ErrMalformed)
 		case in.spent.Add(int64(size)) > maxBytes:
 			return nil, errTooLarge
 		case page.offset == 0: // also if the member has dropped the report that was being read
@@ -131,7 +119,7 @@ func (a *asker) fetchPage(ctx context.Context, in inquiry, pace *pace, question 
 		select {
 		case reply := <-replies:
 			switch reply.kind {
-			case kindPage:
+			case kindPage, kindVerdict:
 				pace.notePage(reply.offset == 0, time.Since(began))
 				return reply, nil
 			case kindOtherGroup:

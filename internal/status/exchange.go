@@ -14,9 +14,10 @@ const outsiderPatience = 2 * time.Second
 
 // Config describes the member that an Exchange works for.
 type Config struct {
-	Group string
-	Addr  string
-	Lease timing.Lease
+	Group   string
+	Addr    string
+	Lease   timing.Lease
+	Witness bool
 }
 
 // A Sender sends a packet or loses it. It does not block, and does not keep the packet.
@@ -28,8 +29,8 @@ type Sender interface {
 type Host interface {
 	Sender
 
-	// OwnReport returns the member's own claims, and its coordinator.
-	OwnReport() *Report
+	// OwnReport returns the member's own claims that the query asks for, and its coordinator.
+	OwnReport(Query) *Report
 
 	// View returns the newest view that the member has read, or nil.
 	View() *membership.View
@@ -39,6 +40,9 @@ type Host interface {
 
 	// NotServing returns an error if the member has no lease, so that its view may be out of date.
 	NotServing() error
+
+	// Revoke revokes a hold. It returns an error that matches ErrNotHeld if there is none.
+	Revoke(context.Context, Revocation) error
 
 	// Unreachable returns why the transport cannot reach an address, or nil if it can or does not know.
 	Unreachable(addr string) error
@@ -53,6 +57,8 @@ type Exchange struct {
 
 	// Each scope has its own responder, because a report on the Group waits for other members' reports on their Own.
 	responders [scopes]*responder
+
+	revocations revocations
 }
 
 // NewExchange returns an Exchange that works until running ends. Calls of Gather then fail with its cause.
@@ -72,6 +78,10 @@ func (e *Exchange) Receive(from string, body []byte) error {
 		e.asker.deliver(m)
 	case m.group != e.config.Group:
 		e.host.Send(from, (&message{kind: kindOtherGroup, id: m.id, group: e.config.Group}).packet())
+	case m.revocation.Token != 0:
+		if reply := e.answerRevocation(from, m); reply != nil {
+			e.host.Send(from, reply.packet())
+		}
 	default:
 		if reply := e.responders[m.scope].answer(from, m); reply != nil {
 			e.host.Send(from, reply.packet())
@@ -80,8 +90,8 @@ func (e *Exchange) Receive(from string, body []byte) error {
 	return nil
 }
 
-func (e *Exchange) reportForOutsider() *Report {
-	report, err := e.Gather(WithPatience(e.running, outsiderPatience))
+func (e *Exchange) reportForOutsider(query Query) *Report {
+	report, err := e.Gather(WithPatience(e.running, outsiderPatience), query)
 	if err != nil {
 		report.Problem = fmt.Sprintf("%.8000s", err) // it shares a packet with the list of members
 	}

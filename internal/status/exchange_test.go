@@ -72,7 +72,7 @@ func receiveBodies(t transport.Transport, handle func(from string, body []byte))
 	t.Receive(func(from string, packet []byte) { handle(from, wire.DecodePacket(wire.NewReader(packet)).Body) })
 }
 
-func (w world) serve(report func() *Report) *Exchange {
+func (w world) serve(report func(Query) *Report) *Exchange {
 	listener := w.listen("member")
 	e := NewExchange(w.t.Context(), Config{Group: "shop"}, senderHost{sender: listener})
 	for _, r := range e.responders {
@@ -83,14 +83,14 @@ func (w world) serve(report func() *Report) *Exchange {
 }
 
 func (w world) ask(group string) (*Report, error) {
-	return Ask(w.t.Context(), w.listen(fmt.Sprint(rand.Uint64())), group, "member", patience)
+	return NewOutsider(w.listen(fmt.Sprint(rand.Uint64())), group).Ask(w.t.Context(), "member", Query{}, patience)
 }
 
 // numbered returns a maker of reports in which every entry shows which report it is from.
-func numbered(entries int) func() *Report {
+func numbered(entries int) func(Query) *Report {
 	var made int64
 	padding := strings.Repeat("x", 1000)
-	return func() *Report {
+	return func(Query) *Report {
 		made++
 		report := &Report{Coordinator: "member", Entries: make([]Entry, entries)}
 		for i := range report.Entries {
@@ -132,7 +132,7 @@ func TestCrowdOnAFaultyNetworkEachGetOneWholeReport(t *testing.T) {
 func TestFloodOfQuestionsCostsOneReportAtATime(t *testing.T) {
 	simulate(t, 0, func(t *testing.T, w world) {
 		var reports atomic.Int32
-		e := w.serve(func() *Report {
+		e := w.serve(func(Query) *Report {
 			reports.Add(1)
 			time.Sleep(time.Second)
 			return &Report{}
@@ -152,7 +152,7 @@ func TestFloodOfQuestionsCostsOneReportAtATime(t *testing.T) {
 
 func TestOutsiderWaitsForAMemberThatIsStillGathering(t *testing.T) {
 	simulate(t, 0, func(t *testing.T, w world) {
-		w.serve(func() *Report {
+		w.serve(func(Query) *Report {
 			time.Sleep(3 * patience)
 			return &Report{Problem: "slow"}
 		})

@@ -40,7 +40,7 @@ type respondent struct {
 }
 
 // Gather asks the members of the newest view, and the voters. It returns a report even with an error.
-func (e *Exchange) Gather(ctx context.Context) (*Report, error) {
+func (e *Exchange) Gather(ctx context.Context, query Query) (*Report, error) {
 	patience := e.config.Lease.StatusTimeout()
 	if given, ok := ctx.Value(patienceKey{}).(time.Duration); ok {
 		patience = min(patience, given)
@@ -54,7 +54,7 @@ func (e *Exchange) Gather(ctx context.Context) (*Report, error) {
 	var asking sync.WaitGroup
 	var spent atomic.Int64
 	for _, r := range respondents {
-		asking.Go(func() { e.ask(ctx, r, inquiry{addr: r.addr.String(), patience: patience, spent: &spent}) })
+		asking.Go(func() { e.ask(ctx, r, inquiry{addr: r.addr.String(), query: query, patience: patience, spent: &spent}) })
 	}
 	asking.Wait()
 
@@ -96,7 +96,7 @@ func (e *Exchange) ask(ctx context.Context, r *respondent, in inquiry) {
 	began := time.Now()
 	switch {
 	case e.isSelf(r.addr):
-		r.report = e.ownReport()
+		r.report = e.ownReport(in.query)
 		return
 	case r.member == nil:
 		in.patience = min(in.patience, voterPatience)
@@ -118,8 +118,8 @@ func (e *Exchange) ask(ctx context.Context, r *respondent, in inquiry) {
 
 // ownReport returns this member's claims, and the members that it cannot reach. A member that nobody can dial still
 // answers those that it has dialled itself, so only such reports show it to everybody.
-func (e *Exchange) ownReport() *Report {
-	report := e.host.OwnReport()
+func (e *Exchange) ownReport(query Query) *Report {
+	report := e.host.OwnReport(query)
 	if view := e.host.View(); view != nil {
 		for _, m := range view.Members {
 			if cause := e.host.Unreachable(m.Addr); cause != nil && len(report.Members) < maxUnreachable {

@@ -1,8 +1,11 @@
 package status
 
 import (
+	"errors"
 	"math"
 
+	"github.com/godmutex/go-dmutex/internal/grant"
+	"github.com/godmutex/go-dmutex/internal/names"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -23,6 +26,7 @@ const (
 	kindPage            // the answer
 	kindWorking         // the report is still being made
 	kindOtherGroup      // the question names another group
+	kindVerdict         // the answer to a question with a revocation
 )
 
 // maxListed is above the most members and voters that a group can have.
@@ -34,6 +38,10 @@ type message struct {
 	id    uint64
 	group string // the sender's, in kindQuestion and kindOtherGroup
 	scope Scope
+	query Query
+
+	revocation Revocation // if its Token is not zero, the question asks for this in place of a report
+	verdict    verdict
 
 	snapshot  uint64 // which of the answering member's reports; zero asks for a new one
 	offset    int    // of the first entry
@@ -59,9 +67,18 @@ func (m *message) encode() []byte {
 		w.Uint(uint64(m.scope))
 		w.Uint(m.snapshot)
 		w.Count(m.offset)
-		if m.pageBytes > 0 {
+		detailed := m.query != Query{} || m.revocation != Revocation{}
+		if m.pageBytes > 0 || detailed {
 			w.Count(m.pageBytes)
 		}
+		if detailed {
+			w.Bool(m.query.Lost)
+			w.String(m.query.Lock)
+			m.revocation.encode(w)
+		}
+	case kindVerdict:
+		w.Uint(uint64(m.verdict.outcome))
+		w.String(m.verdict.reason)
 	case kindPage:
 		w.Uint(m.snapshot)
 		w.Count(m.offset)
@@ -83,6 +100,11 @@ func decode(body []byte) (*message, error) {
 		if r.More() {
 			m.pageBytes = r.Index(math.MaxInt32)
 		}
+		if r.More() {
+			m.query, m.revocation = Query{Lost: r.Bool(), Lock: decodeText(r)}, decodeRevocation(r)
+		}
+	case kindVerdict:
+		m.verdict = verdict{outcome: outcome(r.UintUpTo(uint64(failed))), reason: r.String()}
 	case kindPage:
 		m.snapshot, m.offset, m.total = r.Uint(), r.Index(math.MaxInt32), r.Index(math.MaxInt32)
 		m.report = decodeReport(r, max(m.total-m.offset, 0))
@@ -113,6 +135,11 @@ func (r *Report) encode(w *wire.Writer) {
 		w.Bool(e.Shared)
 		w.Int(e.Token)
 		w.Duration(e.Age)
+		if e.Lost || e.Note != "" || e.Info != "" {
+			w.Bool(e.Lost)
+			w.String(e.Note)
+			w.String(e.Info)
+		}
 	})
 	if change := r.VoterChange; change != nil {
 		encodeList(w, change.To, (*wire.Writer).String)
@@ -126,9 +153,7 @@ func decodeReport(r *wire.Reader, maxEntries int) Report {
 		Members:     decodeList(r, maxListed, decodeMember),
 		Voters:      decodeList(r, maxListed, func(r *wire.Reader) Voter { return Voter{r.String(), r.Bool()} }),
 		Problem:     r.String(),
-		Entries: decodeList(r, maxEntries, func(r *wire.Reader) Entry {
-			return Entry{r.String(), r.Bool(), Claim{r.String(), r.Bool(), r.Int(), r.Duration()}}
-		}),
+		Entries:     decodeList(r, maxEntries, decodeEntry),
 		VoterChange: decodeVoterChange(r),
 	}
 }
@@ -143,6 +168,23 @@ func decodeVoterChange(r *wire.Reader) *VoterChange {
 		return nil
 	}
 	return &VoterChange{To: to, WaitingFor: waitingFor}
+}
+
+func decodeEntry(r *wire.Reader) Entry {
+	e := Entry{Lock: r.String(), Holding: r.Bool(), Claim: Claim{Addr: r.String(), Shared: r.Bool(), Token: r.Int(), Age: r.Duration()}}
+	if r.More() {
+		e.Lost, e.Note, e.Info = r.Bool(), decodeText(r), decodeText(r)
+	}
+	return e
+}
+
+// decodeText reads a name, a Note or an Info.
+func decodeText(r *wire.Reader) string {
+	text := r.String()
+	if len(text) > max(names.MaxBytes, grant.MaxTextBytes) {
+		r.Fail(errors.New("a name, an Info or a Note is too long"))
+	}
+	return text
 }
 
 func decodeMember(r *wire.Reader) Member {
@@ -174,7 +216,9 @@ func decodeList[T any](r *wire.Reader, limit int, decode func(*wire.Reader) T) (
 	return items
 }
 
-const emptyEntrySize = 64
+const emptyEntrySize = 96
 
 // size is about what an entry takes in memory, and more than it takes on the wire.
-func (e *Entry) size() int { return emptyEntrySize + len(e.Lock) + len(e.Addr) }
+func (e *Entry) size() int {
+	return emptyEntrySize + len(e.Lock) + len(e.Addr) + len(e.Note) + len(e.Info)
+}

@@ -23,10 +23,13 @@ var samples = []struct {
 	{"next-question", message{kind: kindQuestion, id: 8, group: "shop", snapshot: 300, offset: 2}},
 	{"first-page", message{kind: kindPage, id: 7, snapshot: 300, total: 3, report: Report{
 		Coordinator: "a:1", Members: []Member{{Addr: "a:1", Name: "web"}}, Voters: []Voter{{"a:1", true}, {"b:1", false}}, Problem: "late",
-		Entries: []Entry{{"x", true, Claim{"a:1", true, 1 << 40, time.Second}}, {"x", false, Claim{Addr: "a:1", Age: 5}}},
+		Entries: []Entry{
+			{Lock: "x", Holding: true, Claim: Claim{Addr: "a:1", Shared: true, Token: 1 << 40, Age: time.Second}},
+			{Lock: "x", Claim: Claim{Addr: "a:1", Age: 5}},
+		},
 	}}},
 	{"next-page", message{kind: kindPage, id: 8, snapshot: 300, offset: 2, total: 3, report: Report{
-		Entries: []Entry{{"y", true, Claim{Token: 9}}},
+		Entries: []Entry{{Lock: "y", Holding: true, Claim: Claim{Token: 9}}},
 	}}},
 	{"working", message{kind: kindWorking, id: 7}},
 	{"other-group", message{kind: kindOtherGroup, id: 7, group: "bank"}},
@@ -37,6 +40,12 @@ var samples = []struct {
 	{"voter-change", message{kind: kindPage, id: 7, snapshot: 300, report: Report{
 		VoterChange: &VoterChange{To: []string{"a:1", "c:1"}, WaitingFor: []string{"c:1"}},
 	}}},
+	{"query", message{kind: kindQuestion, id: 7, group: "shop", query: Query{Lock: "x", Lost: true}}},
+	{"lost", message{kind: kindPage, id: 7, snapshot: 300, total: 1, report: Report{
+		Entries: []Entry{{Lock: "x", Lost: true, Claim: Claim{Token: 9, Info: "http://a", Note: "job"}}},
+	}}},
+	{"revocation", message{kind: kindQuestion, id: 7, group: "shop", revocation: Revocation{Lock: "x", Token: 9, By: "me"}}},
+	{"verdict", message{kind: kindVerdict, id: 7, verdict: verdict{outcome: notHeld, reason: "free"}}},
 }
 
 func TestMessagesKeepTheirBytes(t *testing.T) {
@@ -57,8 +66,12 @@ func TestMessagesMayGainFieldsButNotLoseThem(t *testing.T) {
 	for _, sample := range samples {
 		body := sample.encode()
 		later := append(slices.Clip(body), 0xa1, 'x')
-		if sample.kind == kindQuestion && sample.pageBytes == 0 {
-			later = append(slices.Clip(body), 0, 0xa1, 'x') // a later field comes after the optional one
+		if sample.kind == kindQuestion && sample.query == (Query{}) && sample.revocation == (Revocation{}) {
+			later = slices.Clip(body) // a later field comes after the optional ones
+			if sample.pageBytes == 0 {
+				later = append(later, 0)
+			}
+			later = append(later, 0xc2, 0xa0, 0xa0, 0, 0xa0, 0xa1, 'x')
 		}
 		if sample.kind == kindPage && sample.report.VoterChange == nil {
 			later = append(slices.Clip(body), 0, 0, 0xa1, 'x')
@@ -68,6 +81,7 @@ func TestMessagesMayGainFieldsButNotLoseThem(t *testing.T) {
 		assert.Equal(t, sample.message, *got)
 		required := sample.message
 		required.pageBytes, required.report.VoterChange = 0, nil
+		required.query, required.revocation = Query{}, Revocation{}
 		for end := range required.encode() {
 			_, err := decode(body[:end])
 			assert.ErrorIs(t, err, wire.ErrMalformed, "%s cut at %d", sample.name, end)

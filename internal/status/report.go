@@ -7,7 +7,24 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/godmutex/go-dmutex/internal/names"
 )
+
+// A Query says which claims a report is to have. A member of the first release asks the zero Query, and ignores any other.
+type Query struct {
+	Lock string // if not empty, only this name, and the semaphore that has it
+	Lost bool   // lost holds too, which an asker of the first release would take for waiters
+}
+
+// Covers reports whether the query is about a lock.
+func (q Query) Covers(lock string) bool {
+	if q.Lock == "" || q.Lock == lock {
+		return true
+	}
+	semaphore, _, ok := names.ParseSlot(lock)
+	return ok && semaphore == q.Lock
+}
 
 // A Report is one member's own claims and coordinator, or all that it has gathered about its group.
 type Report struct {
@@ -40,22 +57,27 @@ type VoterChange struct {
 // An Entry is a claim on a lock.
 type Entry struct {
 	Lock    string
-	Holding bool // otherwise waiting
+	Holding bool // otherwise waiting, unless it is Lost
+	Lost    bool // with the lease or by revocation, and not yet released
 	Claim
 }
 
-// A Claim is one request's part in a lock. Its Addr is empty in a member's report of its own claims.
+// A Claim is one request's part in a lock. Its Addr is empty in a member's report of its own claims. Of the entries of
+// one member only the first has the Info, which may be far larger than the rest of an entry.
 type Claim struct {
 	Addr   string
 	Shared bool
 	Token  int64
 	Age    time.Duration
+	Info   string `json:",omitempty"`
+	Note   string `json:",omitempty"`
 }
 
 // A Lock is the claims on one name, each list the oldest first.
 type Lock struct {
 	Name             string
 	Holders, Waiters []Claim
+	Lost             []Claim `json:",omitempty"`
 }
 
 // A SilenceError names the members whose claims are missing.
@@ -67,19 +89,28 @@ type SilenceError struct {
 func (e *SilenceError) Error() string { return e.Err.Error() }
 func (e *SilenceError) Unwrap() error { return e.Err }
 
-// Locks groups the entries by name. The lock with the longest wait comes first, and equals go by name.
+// Locks groups the entries by name. The lock with the longest wait comes first, and equals go by name. The
+// names of a semaphore stay together, in the place of its longest wait: first its waiters, and then its slots in order.
 func (r *Report) Locks() []Lock {
 	locks, positions := make([]Lock, 0, len(r.Entries)), make(map[string]int, len(r.Entries))
+	infos := map[string]string{}
 	for _, e := range r.Entries {
+		if e.Info != "" {
+			infos[e.Addr] = e.Info
+		}
+		e.Info = infos[e.Addr]
 		at, ok := positions[e.Lock]
 		if !ok {
 			at, positions[e.Lock] = len(locks), len(locks)
 			locks = append(locks, Lock{Name: e.Lock, Holders: []Claim{}, Waiters: []Claim{}})
 		}
-		if e.Holding {
-			locks[at].Holders = append(locks[at].Holders, e.Claim)
-		} else {
-			locks[at].Waiters = append(locks[at].Waiters, e.Claim)
+		switch l := &locks[at]; {
+		case e.Lost:
+			l.Lost = append(l.Lost, e.Claim)
+		case e.Holding:
+			l.Holders = append(l.Holders, e.Claim)
+		default:
+			l.Waiters = append(l.Waiters, e.Claim)
 		}
 	}
 	oldestFirst := func(a, b Claim) int { return cmp.Or(cmp.Compare(b.Age, a.Age), strings.Compare(a.Addr, b.Addr)) }
@@ -87,11 +118,46 @@ func (r *Report) Locks() []Lock {
 		locks[i].Holders = withoutSucceeded(locks[i].Holders)
 		slices.SortStableFunc(locks[i].Holders, oldestFirst)
 		slices.SortStableFunc(locks[i].Waiters, oldestFirst)
+		slices.SortStableFunc(locks[i].Lost, oldestFirst)
 	}
-	slices.SortFunc(locks, func(a, b Lock) int {
-		return cmp.Or(cmp.Compare(b.longestWait(), a.longestWait()), strings.Compare(a.Name, b.Name))
+	return inOrder(locks)
+}
+
+// A rank is what decides a lock's place in the list.
+type rank struct {
+	wait   time.Duration
+	family string // the name of the semaphore, or else the lock's own
+	slot   int    // as names.ParseSlot gives it, or noSlot
+	lock   *Lock
+}
+
+const noSlot = -2
+
+func inOrder(locks []Lock) []Lock {
+	ranks, semaphoreWaits := make([]rank, len(locks)), map[string]time.Duration{}
+	for i := range locks {
+		l := &locks[i]
+		ranks[i] = rank{wait: l.longestWait(), family: l.Name, slot: noSlot, lock: l}
+		if semaphore, slot, ok := names.ParseSlot(l.Name); ok {
+			ranks[i].family, ranks[i].slot = semaphore, slot
+			if wait, known := semaphoreWaits[semaphore]; !known || wait < l.longestWait() {
+				semaphoreWaits[semaphore] = l.longestWait()
+			}
+		}
+	}
+	for i := range ranks {
+		if r := &ranks[i]; r.slot != noSlot {
+			r.wait = semaphoreWaits[r.family]
+		}
+	}
+	slices.SortFunc(ranks, func(a, b rank) int {
+		return cmp.Or(cmp.Compare(b.wait, a.wait), strings.Compare(a.family, b.family), cmp.Compare(a.slot, b.slot))
 	})
-	return locks
+	ordered := make([]Lock, len(locks))
+	for i, r := range ranks {
+		ordered[i] = *r.lock
+	}
+	return ordered
 }
 
 func (l *Lock) longestWait() time.Duration {

@@ -20,12 +20,12 @@ const (
 	maxRest = 100 * time.Millisecond
 )
 
-// A responder answers the questions of one scope. All the questions that wait when it starts on a report share that
-// report, so any number of them costs one goroutine and a few reports.
+// A responder answers the questions of one scope. All the questions that wait when it starts on a report, and have
+// its query, share that report. So any number of them costs one goroutine and a few reports.
 type responder struct {
 	running context.Context
 	sender  Sender
-	report  func() *Report
+	report  func(Query) *Report
 
 	mu        sync.Mutex
 	waiting   map[question]bool // for a report
@@ -36,19 +36,21 @@ type responder struct {
 }
 
 type question struct {
-	from string
-	id   uint64
+	from  string
+	id    uint64
+	query Query
 }
 
 // A snapshot is a report that stays as it is while askers page through it.
 type snapshot struct {
 	id     uint64
+	query  Query
 	report *Report
 	reads  uint64      // the responder's count of reads when this one was last read
 	expiry *time.Timer // nil unless it is kept
 }
 
-func newResponder(running context.Context, sender Sender, report func() *Report) *responder {
+func newResponder(running context.Context, sender Sender, report func(Query) *Report) *responder {
 	return &responder{
 		running: running, sender: sender, report: report, waiting: map[question]bool{},
 		lastID: rand.Uint64() >> 1, // so that a restarted member does not continue its predecessor's report
@@ -67,12 +69,14 @@ func (r *responder) answer(from string, m *message) *message {
 		}
 		// The asker's snapshot was dropped to make room for a newer one, so it starts again on the newest. Making yet
 		// another for it would push out somebody else's.
-		if last := len(r.snapshots) - 1; last >= 0 && r.snapshots[last].id > m.snapshot {
-			return r.read(r.snapshots[last]).firstPage(m.id)
+		for _, s := range slices.Backward(r.snapshots) {
+			if s.id > m.snapshot && s.query == m.query {
+				return r.read(s).firstPage(m.id)
+			}
 		}
 	}
 
-	q := question{from, m.id}
+	q := question{from, m.id, m.query}
 	if r.waiting[q] {
 		return &message{kind: kindWorking, id: m.id}
 	}
@@ -89,7 +93,7 @@ func (r *responder) answer(from string, m *message) *message {
 func (r *responder) work() {
 	for questions := r.nextQuestions(); questions != nil; questions = r.nextQuestions() {
 		began := time.Now()
-		s := r.publish(r.report(), questions)
+		s := r.publish(r.report(questions[0].query), questions)
 		for _, q := range questions {
 			r.sender.Send(q.from, s.firstPage(q.id).packet())
 		}
@@ -100,13 +104,16 @@ func (r *responder) work() {
 	}
 }
 
+// nextQuestions returns all the questions that have one query. The map's order picks it, so that none waits for ever.
 func (r *responder) nextQuestions() []question {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.working = len(r.waiting) > 0 && r.running.Err() == nil; !r.working {
 		return nil
 	}
-	return slices.Collect(maps.Keys(r.waiting))
+	questions := slices.Collect(maps.Keys(r.waiting))
+	query := questions[0].query
+	return slices.DeleteFunc(questions, func(q question) bool { return q.query != query })
 }
 
 // publish makes report the answer to the questions, and keeps it if they will come back for more pages.
@@ -117,7 +124,7 @@ func (r *responder) publish(report *Report, questions []question) *snapshot {
 		delete(r.waiting, q)
 	}
 	r.lastID++
-	s := &snapshot{id: r.lastID, report: report}
+	s := &snapshot{id: r.lastID, query: questions[0].query, report: report}
 	if len(s.firstPage(0).report.Entries) == len(report.Entries) {
 		return s
 	}
