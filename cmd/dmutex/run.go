@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/internal/grant"
 	"github.com/godmutex/go-dmutex/internal/names"
 	"github.com/godmutex/go-dmutex/transport"
 )
@@ -25,6 +27,9 @@ const runHelp = `Usage: dmutex run --listen ADDR --group G --voters A,B,C [flags
 Join the group, take the lock NAME, run COMMAND, release the lock and leave.
 COMMAND gets the standard streams, signals, and the hold's fencing token in
 DMUTEX_TOKEN. If the lock is lost, it is killed at once, with all it started.
+
+With --limit N, up to N commands run at once, each with its own DMUTEX_SLOT from
+0 to N-1. Give every run of NAME a --limit: one without it takes another lock.
 
 --wait bounds the wait for the lock, from the start of run. It does not bound
 COMMAND, nor is it a deadline for run: however short it is, the group gets three
@@ -54,6 +59,8 @@ const runPriority = math.MinInt32
 type runner struct {
 	member
 	shared  bool
+	limit   int // zero for a lock
+	note    string
 	hasWait bool // --wait was given
 	wait    time.Duration
 	minHold time.Duration
@@ -114,6 +121,8 @@ func (r *runner) interruptedBy(signal os.Signal) error {
 func (r *runner) parse(args []string) error {
 	f := newFlags("run", runHelp)
 	f.toggle(&r.shared, "shared", "take a read lock, which excludes only writers")
+	f.value("limit", "let this `number` of commands run at once, as a semaphore does", r.parseLimit)
+	f.text(&r.note, "note", "`text` that status shows with this claim, such as a job's ID")
 	f.duration(&r.wait, 0, "wait", "wait for the lock for this `duration`; 0 tries once (default: for ever)")
 	f.duration(&r.minHold, 0, "min-hold", "keep the lock for at least this `duration`, even if COMMAND ends sooner")
 	r.defineFlags(f)
@@ -135,8 +144,9 @@ func (r *runner) parse(args []string) error {
 		return f.usageError("give the lock's name, two dashes and a command, as in `dmutex run [flags] backup -- ./backup.sh`")
 	case len(operands) > 1:
 		return tooManyArguments(f, operands)
-	case operands[0] == "" || len(operands[0]) > names.MaxBytes:
-		return usageErrorf("the lock's name has %d bytes: use between 1 and %d", len(operands[0]), names.MaxBytes)
+	}
+	if err := r.checkRequest(operands[0]); err != nil {
+		return err
 	}
 	if err := f.require("listen", "group", "voters"); err != nil {
 		return err
@@ -147,6 +157,26 @@ func (r *runner) parse(args []string) error {
 	// It is better to learn of a mistyped command now than after an hour in the queue. The job looks it up again.
 	_, err = findCommand(command[0])
 	return err
+}
+
+func (r *runner) parseLimit(text string) (err error) {
+	if r.limit, err = strconv.Atoi(text); err != nil || r.limit < 1 || r.limit > names.MaxSlots {
+		return fmt.Errorf("%q is not a number from 1 to %d", text, names.MaxSlots)
+	}
+	return nil
+}
+
+// checkRequest refuses, before run has joined, what the library would refuse afterwards.
+func (r *runner) checkRequest(name string) error {
+	switch {
+	case r.limit > 0 && r.shared:
+		return usageErrorf("--limit and --shared are both given: a slot has one holder, so keep one of them")
+	case r.limit > 0 && len(name) > names.MaxSemaphoreBytes:
+		return usageErrorf("the lock's name has %d bytes: with --limit, use at most %d", len(name), names.MaxSemaphoreBytes)
+	case len(r.note) > grant.MaxTextBytes:
+		return usageErrorf("--note has %d bytes: use at most %d", len(r.note), grant.MaxTextBytes)
+	}
+	return checkLockName(name)
 }
 
 // untilSignal returns a context that ends at the first signal, and a function that stops watching and returns that
@@ -177,7 +207,7 @@ func (r *runner) runCommand(hold *dmutex.Hold) error {
 		return exit{exitLost, fmt.Errorf("lost %q before the command could start", r.name)}
 	}
 	result, err := job{
-		args: r.command, env: commandEnvironment(hold), signals: r.signals, lost: hold.Context().Done(), grace: r.config.Lease,
+		args: r.command, env: r.commandEnvironment(hold), signals: r.signals, lost: hold.Context().Done(), grace: r.config.Lease,
 	}.run()
 	r.interruption = result.interruption
 	switch {
@@ -220,11 +250,14 @@ func (r *runner) reenterDirectory() {
 	}
 }
 
-// commandEnvironment returns run's own environment, without the secret and with the hold's token.
-func commandEnvironment(hold *dmutex.Hold) []string {
+// commandEnvironment returns run's own environment, without the secret and with the hold's token and slot.
+func (r *runner) commandEnvironment(hold *dmutex.Hold) []string {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return strings.EqualFold(name, secretVariable)
 	})
+	if r.limit > 0 {
+		env = append(env, fmt.Sprintf("DMUTEX_SLOT=%d", hold.Slot()))
+	}
 	return append(env, fmt.Sprintf("DMUTEX_TOKEN=%d", hold.Token()))
 }

@@ -41,7 +41,7 @@ func (r *runner) acquire(ctx context.Context) (*dmutex.Node, *dmutex.Hold, error
 
 	hold, err := r.lock(ctx, node)
 	if errors.Is(err, dmutex.ErrBusy) {
-		err = fmt.Errorf("gave up on %q, which is in use%s", r.name, describeHolders(ctx, node, r.name))
+		err = fmt.Errorf("gave up on %q, which is in use%s", r.name, r.describeHolders(ctx, node))
 		return node, nil, exit{exitTimedOut, err}
 	}
 	if err != nil {
@@ -51,7 +51,7 @@ func (r *runner) acquire(ctx context.Context) (*dmutex.Node, *dmutex.Hold, error
 }
 
 func (r *runner) lock(ctx context.Context, node *dmutex.Node) (*dmutex.Hold, error) {
-	var options []dmutex.Option
+	options := []dmutex.Option{dmutex.Note(r.note)}
 	if r.shared {
 		options = append(options, dmutex.Shared())
 	}
@@ -63,7 +63,10 @@ func (r *runner) lock(ctx context.Context, node *dmutex.Node) (*dmutex.Hold, err
 	var announcer sync.WaitGroup
 	defer announcer.Wait()
 	defer cancel()
-	announcer.Go(func() { announceWait(ctx, node, r.name) })
+	announcer.Go(func() { r.announceWait(ctx, node) })
+	if r.limit > 0 {
+		return node.Semaphore(r.name, r.limit).Acquire(ctx, options...)
+	}
 	return node.Acquire(ctx, r.name, options...)
 }
 
