@@ -1,14 +1,19 @@
-// Leader runs three processes, of which one works. It kills that one, and another takes over.
+// Leader runs three processes, of which one works, and the others forward their HTTP requests to it. It kills that one,
+// another takes over, and the requests follow.
 //
 //	go run ./examples/leader
 //	go run ./examples/leader -algorithm ricart-agrawala
 //
-// Read worker.go first, which uses the lock. The rest stages the scene.
+// Read worker.go and router.go first, which use the lock. The rest stages the scene.
 package main
 
 import (
 	"context"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
 	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex"
@@ -18,17 +23,32 @@ import (
 const (
 	stepLine  = "works as the leader, with token %d"
 	stepsEach = 3 // before the kill, and after it
+
+	requestTimeout = 10 * time.Second
 )
 
 func main() { stage.Main(direct, act) }
 
 func act(ctx context.Context, actor *stage.Actor) error {
+	listener, err := net.Listen("tcp", actor.Info)
+	if err != nil {
+		return err
+	}
+	router := &router{self: actor.Info, local: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, actor.Name) // if it fails, the caller has gone
+	})}
+	go router.follow(ctx, actor.Node)
+	server := &http.Server{Handler: router, ReadHeaderTimeout: requestTimeout}
+	go func() { _ = server.Serve(listener) }() // the director notices if it stops
+	defer server.Close()
+
 	actor.Say("campaigns")
 	return work(ctx, actor.Node, func(token dmutex.Token) { actor.Say(stepLine, token) })
 }
 
 func direct(s *stage.Stage) error {
-	cast := s.Start(stage.Role{Name: "worker-1"}, stage.Role{Name: "worker-2"}, stage.Role{Name: "worker-3"})
+	worker := func(name string) stage.Role { return stage.Role{Name: name, Info: s.ReserveAddr()} }
+	cast := s.Start(worker("worker-1"), worker("worker-2"), worker("worker-3"))
 	for _, worker := range cast {
 		worker.Cue("")
 	}
@@ -37,10 +57,16 @@ func direct(s *stage.Stage) error {
 	if err != nil {
 		return err
 	}
+	if err := checkForwarding(s, cast, old); err != nil {
+		return err
+	}
 	old.Kill()
 	killedAt := time.Now()
 	successor, firstStepAt, err := steps.follow(s)
 	if err != nil {
+		return err
+	}
+	if err := checkForwarding(s, slices.DeleteFunc(cast, func(p *stage.Process) bool { return p == old }), successor); err != nil {
 		return err
 	}
 	s.Finish()

@@ -22,6 +22,7 @@ const (
 // A Role is one of an example's processes.
 type Role struct {
 	Name    string
+	Info    string // its Config.Info
 	Witness bool
 }
 
@@ -42,6 +43,7 @@ type cue struct {
 // An Actor is this process, as a member of the group. One goroutine at a time may speak for it.
 type Actor struct {
 	Name  string
+	Info  string
 	Node  *dmutex.Node
 	Brief string // from Process.Cue
 
@@ -57,7 +59,7 @@ func perform(encoded string, act func(context.Context, *Actor) error) error {
 	}
 	ctx, finish := context.WithCancel(context.Background())
 	defer finish()
-	a := &Actor{Name: p.Name, cues: make(chan cue, 1), finished: ctx.Done()}
+	a := &Actor{Name: p.Name, Info: p.Info, cues: make(chan cue, 1), finished: ctx.Done()}
 	go a.followCues(finish)
 
 	var err error

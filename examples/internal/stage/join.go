@@ -25,6 +25,7 @@ func join(ctx context.Context, p part) (*dmutex.Node, error) {
 		Witness:   p.Witness,
 		Algorithm: p.Algorithm,
 		Name:      p.Name,
+		Info:      p.Info,
 		Lease:     Lease,
 		NoCache:   true,                   // so that each lock costs the messages that the textbook says
 		OnLost:    func(string, error) {}, // the examples put a loss in their timeline, and not in a log

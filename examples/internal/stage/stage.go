@@ -129,6 +129,9 @@ func (s *Stage) next() Event {
 	}
 }
 
+// Remark prints a line of the director's own.
+func (s *Stage) Remark(format string, args ...any) { s.print("***", fmt.Sprintf(format, args...)) }
+
 func (s *Stage) print(who, text string) {
 	fmt.Printf("%7.3fs  %-9s  %s\n", time.Since(s.opened).Seconds(), who, text)
 }
