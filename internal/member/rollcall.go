@@ -20,7 +20,7 @@ const rollRepeats = 3
 // maxReleasedAsked is how many level 1 members of the view a roll call asks. One answer is enough.
 const maxReleasedAsked = 4
 
-// A member that is not serving calls the roll of the voters, and of level 1 processes that may be keeping it out. Safety
+// A member that is not serving calls the roll of the voters, and of other processes that may be keeping it out. Safety
 // does not depend on the answers. They only let it tell its user which voters are silent, and which settings differ.
 type rollCall struct {
 	voters  address.List // of both of the member's lists
@@ -66,7 +66,7 @@ func (m *Member) callRoll() {
 	}
 	c.round++
 	c.asked = slices.Clone(c.voters)
-	for _, addr := range slices.Concat(m.raft.VotersInForce(), m.raft.Released(), m.releasedMembers()) {
+	for _, addr := range slices.Concat(m.raft.VotersInForce(), m.raft.Released(), m.raft.Rivals(), m.releasedMembers()) {
 		if !c.asked.Contains(addr) {
 			c.asked = append(c.asked, addr)
 		}
@@ -146,7 +146,8 @@ func (m *Member) receiveRollCall(from string, body []byte) error {
 	switch {
 	case isAnswer:
 		answer.mismatch = m.ownIdentity().mismatch(from, &other, established)
-		answer.decisive = established && m.config.Level >= 2 && other.level < 2 && other.group == m.config.Group
+		isRival := m.raft != nil && m.raft.Rivals().Contains(answer.from)
+		answer.decisive = established && m.config.Level >= 2 && (other.level < 2 || isRival) && other.group == m.config.Group
 		m.noteRollAnswer(entry, answer)
 	case m.isSelf(answer.from) && m.rollCall.voters.Contains(entry):
 		answer.decisive, answer.mismatch = true, setting.Errorf(

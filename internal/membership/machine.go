@@ -39,10 +39,11 @@ type Machine struct {
 	cuts      *cutDetector
 	office    *office
 
-	rejoinAt    time.Duration // no incarnation begins before
-	everEntered bool
-	leaving     bool
-	gone        bool // it is leaving, and the store has no trace of it
+	rejoinAt       time.Duration // no incarnation begins before
+	everEntered    bool
+	comparedLeases bool // see logOtherLease
+	leaving        bool
+	gone           bool // it is leaving, and the store has no trace of it
 }
 
 // New returns a machine that starts to join at its first Tick.
@@ -294,6 +295,9 @@ func (m *Machine) handleListing(result storecall.Result) {
 		m.lapse(errEvicted)
 	}
 	m.handleView()
+	if m.config.Witness && len(s.members()) > 0 {
+		m.logOtherLease()
+	}
 
 	// A client cannot write the view without itself, so it leaves that to the watchers.
 	inView := !m.config.Client && slices.ContainsFunc(s.members(), func(p Member) bool { return m.ownsKey(p.Key) })

@@ -76,9 +76,13 @@ func (m *Machine) baseLevelMembers() (addrs []string) {
 	return addrs
 }
 
-// logOtherLease says so if a member of the view has another Lease. That is normal while the Lease is being changed, and
-// a mistake at any other time.
+// logOtherLease says so if a member of the view has another Lease, or all voters have a shorter one. That is normal while
+// the Lease is being changed, and a mistake at any other time. Only the first call does anything.
 func (m *Machine) logOtherLease() {
+	if m.comparedLeases {
+		return
+	}
+	m.comparedLeases = true
 	own := m.config.Settings.Lease
 	for _, member := range m.snapshot.members() {
 		if o := m.snapshot.records[member.Key]; o != nil && o.lease != own {
@@ -86,5 +90,9 @@ func (m *Machine) logOtherLease() {
 				zap.String("member", member.Addr), zap.Stringer("other", o.lease))
 			return
 		}
+	}
+	if m.lease.Duration() < own {
+		m.config.Logger.Warn("this member's lease differs from the voters', so it uses theirs", zap.Stringer("lease", own),
+			zap.Stringer("other", m.lease.Duration()))
 	}
 }
