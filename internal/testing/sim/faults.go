@@ -44,7 +44,7 @@ func (t *trial) span() time.Duration {
 }
 
 func (t *trial) revive(m *machine) {
-	if m.process == nil || m.process.dead {
+	if !m.switchedOff && (m.process == nil || m.process.dead) {
 		m.level = t.pickLevel(m)
 		t.load.serve(t.start(m))
 	}

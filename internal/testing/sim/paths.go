@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+
 	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/algorithm/maekawa"
 )
@@ -24,7 +26,7 @@ var judgedPaths = []string{
 // rarePaths returns how often the run has taken each path that a long run of seeds must reach.
 func (w *world) rarePaths() map[string]uint64 {
 	paths := map[string]uint64{}
-	for _, path := range judgedPaths {
+	for _, path := range slices.Concat(judgedPaths, operatorPaths) {
 		paths[path] = w.judge.seen[path]
 	}
 	for _, p := range w.processes {
@@ -41,6 +43,8 @@ func (w *world) rarePaths() map[string]uint64 {
 		paths["a resignation"] += c.Membership.Resignations
 		paths["founding anew"] += c.Raft.FoundedAnew
 		paths["a voter replaced"] += c.Raft.VotersReplaced
+		paths["a roster shrunk to one voter"] += c.Raft.Shrinks
+		paths["a move to another list of voters"] += c.Raft.ListsChanged
 		paths["a snapshot restored"] += c.Raft.SnapshotsRestored
 
 		paths["a stand-in for a coordinator"] += c.Engine.StandInsForCoordinator

@@ -25,6 +25,8 @@ type process struct {
 	member *member.Member
 	clock  clock
 
+	released bool // it runs at level 1
+
 	pacer     *pacer.Pacer
 	outbox    *pacer.Outbox
 	expecting bool      // a caller, for whom lock messages wait
@@ -53,13 +55,12 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 		Group: "sim", Addr: m.addr, Priority: w.rand.IntN(w.topPriority + 1), Witness: p.isWitness(), Level: m.level,
 		Founders: w.founders, Settings: w.Settings, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
 	}
-	for _, voter := range w.machines[:w.voters] {
-		config.Voters = append(config.Voters, voter.addr)
-	}
+	m.deployment.configure(&config)
 	for _, edit := range edits {
 		edit(&config)
 	}
 	w.logf("%s starts at level %d, with a clock rate of %v", m.addr, config.Level, p.clock.rate)
+	p.released = config.Level < membership.TermsLevel
 	m.process, m.unplugged, w.processes = p, false, append(w.processes, p)
 	p.member = member.New(config, p, p.time())
 	p.pacer = pacer.New(p.member, timing.Lease(config.Settings.Lease))
@@ -67,8 +68,8 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	return p
 }
 
-func (p *process) isVoter() bool   { return p.index < p.world.voters }
-func (p *process) isWitness() bool { return p.world.isWitness(p.machine) }
+func (p *process) isVoter() bool   { return p.world.isVoter(p.machine) }
+func (p *process) isWitness() bool { return p.witness }
 
 // do runs f as an event of the process: at once, when it wakes, or never if it is dead.
 func (p *process) do(f func()) {

@@ -40,7 +40,7 @@ const (
 func (t *trial) pickLevel(m *machine) int {
 	switch {
 	case t.rollout == noneUpgraded, t.rollout == someUpgraded && t.chance(0.3),
-		t.rollout == allButWitnessesUpgraded && t.isWitness(m):
+		t.rollout == allButWitnessesUpgraded && m.witness:
 		return membership.BaseLevel
 	default:
 		return membership.TermsLevel
@@ -66,6 +66,7 @@ func runSeed(seed uint64, trace io.Writer) (paths map[string]uint64, err error) 
 	t.logf("workload: %+v", *t.load)
 	t.injectFaults()
 	t.regroup()
+	t.maybeOperate(nil)
 	t.joinLeaveOrDie()
 	t.failOne()
 	t.rest()
@@ -133,9 +134,11 @@ func (t *trial) injectFaults() {
 		kinds = append(kinds, (*trial).roll)
 	}
 	length := t.leases(2) + t.upTo(t.leases(4))
+	strike := func() { t.during(0, func() { pick(t.rand, kinds...)(t) }) }
 	for range 2 + t.rand.IntN(12) {
-		t.during(t.upTo(length), func() { pick(t.rand, kinds...)(t) })
+		t.after(t.upTo(length), strike)
 	}
+	t.maybeOperate(strike)
 	t.run(length + t.upTo(t.Lease))
 }
 
@@ -252,12 +255,21 @@ func (w *world) awaitRest(minHold time.Duration) {
 // checkLogs checks that no member has found fault with what another sent it, or with its settings. Only the embedded
 // store may complain, and only where packets for another machine have arrived.
 func (w *world) checkLogs() {
+	shrunk := slices.ContainsFunc(w.processes, func(p *process) bool { return p.member.Counters().Raft.Shrinks > 0 })
 	for _, p := range w.processes {
 		complaints := slices.DeleteFunc(slices.Clone(p.complaints), func(line string) bool {
-			return p.getsStrays && strings.Contains(line, "refused a message") && strings.Contains(line, "embedded store: ")
+			return p.getsStrays && strings.Contains(line, "refused a message") && strings.Contains(line, "embedded store: ") ||
+				p.released && shrunk && isAboutShortRoster(line)
 		})
 		if len(complaints) > 0 || p.member.Refusal() != nil {
 			w.failf("%s has logged %q, and its refusal is %v", p.addr, complaints, p.member.Refusal())
 		}
 	}
+}
+
+// isAboutShortRoster reports whether a released voter has refused a roster that has shrunk. It can be sent one if the
+// leader has not heard it for a lease. It then starts afresh, and is admitted again.
+func isAboutShortRoster(line string) bool {
+	return strings.Contains(line, "does not leave one voter at each address") || strings.Contains(line, "embedded store: ") &&
+		strings.Contains(line, "its snapshot")
 }

@@ -17,7 +17,7 @@ const never = time.Duration(math.MaxInt64)
 type setup struct {
 	member.Settings
 	size      int // machines
-	voters    int // the first machines; zero for an outside store
+	voters    int // at first, the first machines; zero for an outside store
 	witnesses int // the last of the voters
 	founders  int
 
@@ -45,6 +45,8 @@ type world struct {
 	store    outsideStore
 	judge    judge
 
+	deployment *deployment // of new machines
+
 	processes []*process // all that ever ran
 	requests  int
 }
@@ -58,6 +60,10 @@ type machine struct {
 	unplugged  bool     // it does not even refuse connections
 	process    *process // the latest; nil before the first
 	getsStrays bool     // packets for another machine have been sent here
+
+	witness     bool
+	deployment  *deployment // of the next process to start here
+	switchedOff bool        // by the operator, so a trial starts no process here
 }
 
 // A violation is the panic with which a run ends when a check fails.
@@ -71,20 +77,17 @@ func newWorld(s setup, seed uint64, trace io.Writer) *world {
 	}
 	w.store = outsideStore{world: w, outages: map[*machine]outage{}, blind: map[*machine]bool{}}
 	w.judge = judge{world: w, locks: map[string]*ledger{}, calmSince: never, seen: map[string]uint64{}}
-	for range s.size {
-		w.addMachine()
+	for i := range s.size {
+		w.addMachine().witness = i < s.voters && i >= s.voters-s.witnesses
 	}
+	w.deploy(deployment{voters: slices.Clone(w.machines[:s.voters])})
 	return w
 }
 
 func (w *world) addMachine() *machine {
-	m := &machine{index: len(w.machines), addr: fmt.Sprintf("m%04d", len(w.machines)), level: w.level}
+	m := &machine{index: len(w.machines), addr: fmt.Sprintf("m%04d", len(w.machines)), level: w.level, deployment: w.deployment}
 	w.machines, w.byAddr[m.addr] = append(w.machines, m), m
 	return m
-}
-
-func (w *world) isWitness(m *machine) bool {
-	return m.index < w.voters && m.index >= w.voters-w.witnesses
 }
 
 func (w *world) after(d time.Duration, f func()) { w.agenda.add(w.now+d, eventFunc(f)) }

@@ -1,0 +1,268 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/godmutex/go-dmutex/internal/member"
+	"github.com/godmutex/go-dmutex/internal/membership"
+)
+
+func atLevel2(s setup) setup {
+	s.level = membership.TermsLevel
+	return s
+}
+
+// operate begins a calm under load. The judge then fails the test if a member that is not being restarted loses a hold.
+func (g *group) operate() *operator {
+	g.judge.beCalm()
+	load := &workload{names: []string{"busy"}, callers: 1, hold: g.Lease / 10, think: g.Lease / 5}
+	for _, p := range g.live() {
+		load.serve(p)
+	}
+	return &operator{world: g.world, slowest: g.Lease, revive: func(m *machine) { load.serve(g.start(m)) }}
+}
+
+// survives crashes the given machines, and checks that the group which was founded first goes on.
+func (g *group) survives(machines ...*machine) {
+	g.t.Helper()
+	for _, m := range machines {
+		m.process.crash()
+	}
+	g.settle(3)
+	g.grantsWithin(1)
+	g.Zero(g.rarePaths()["founding anew"])
+}
+
+// spareMachines adds machines on which nothing runs yet.
+func (g *group) spareMachines(count int) []*machine {
+	for range count {
+		g.addMachine().switchedOff = true
+	}
+	return slices.Clone(g.machines[len(g.machines)-count:])
+}
+
+// refusal returns why a process cannot join.
+func (g *group) refusal(p *process) error {
+	g.t.Helper()
+	g.await(1, func() bool { return p.member.Refusal() != nil })
+	g.ErrorIs(p.member.Refusal(), membership.ErrMismatch)
+	g.False(p.member.Joined())
+	return p.member.Refusal()
+}
+
+func withLease(lease time.Duration) func(*member.Config) {
+	return func(c *member.Config) { c.Settings.Lease = lease }
+}
+
+func TestWithOneOfThreeVotersDeadTheOthersAreRestartedInTurn(t *testing.T) {
+	sweep(t, atLevel2(embedded(4, 3)), 3, func(g *group, phase float64) {
+		hold := g.hold(g.machines[3].process, "a")
+		g.operate().rollWithVotersDead()
+		g.Equal(uint64(4), g.rarePaths()["a roster shrunk to one voter"])
+		g.survives(g.machines[int(phase*3+0.5)])
+		g.True(hold.held())
+	})
+}
+
+func TestTwoVotersAloneAreRestartedInTurn(t *testing.T) {
+	script(t, atLevel2(embedded(2, 2)), func(g *group) {
+		g.operate().rollWithVotersDead()
+		g.survives()
+	})
+}
+
+func TestADeadVoterIsReplacedByOneAtAnotherAddress(t *testing.T) {
+	sweep(t, atLevel2(embedded(3, 3)), 2, func(g *group, _ float64) {
+		o := g.operate()
+		dead := o.killVoters(1)
+		to := slices.Concat(slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return m == dead[0] }), g.spareMachines(1))
+		o.changeVoters(to, dead)
+		g.survives(to[0])
+	})
+}
+
+func TestThreeVotersBecomeFiveAndSurviveTwoCrashesAndFiveBecomeThree(t *testing.T) {
+	script(t, atLevel2(embedded(3, 3)), func(g *group) {
+		o := g.operate()
+		g.spareMachines(2)
+		o.changeVoters(g.machines, nil)
+		g.survives(g.machines[0], g.machines[2])
+		o.start(g.machines[0])
+		o.start(g.machines[2])
+		o.changeVoters(g.machines[2:], nil)
+		g.survives(g.machines[:3]...)
+	})
+}
+
+func TestAChangeOfVotersSaysForWhomItWaitsAndIsRolledBackHalfWay(t *testing.T) {
+	script(t, atLevel2(embedded(4, 3)), func(g *group) {
+		o, from, bystander := g.operate(), g.deployment.voters, g.machines[3].process
+		to := slices.Concat(from[:2], g.spareMachines(1))
+		g.deploy(deployment{voters: to, formerVoters: from})
+		o.start(to[2])
+		o.roll(from[:2])
+		g.run(2 * g.Lease)
+		g.Equal(member.Voters{InForce: addrsOf(from), ChangingTo: addrsOf(to), WaitingFor: addrsOf(from[2:])}, bystander.member.Voters())
+
+		g.deploy(deployment{voters: from})
+		o.roll(from)
+		o.stop(to[2])
+		g.run(2 * g.Lease)
+		g.Equal(member.Voters{InForce: addrsOf(from)}, bystander.member.Voters())
+		g.Zero(g.rarePaths()["a move to another list of voters"])
+		g.survives(from[0])
+	})
+}
+
+func TestFailoverFollowsALeaseThatIsChangedOneMemberAtATime(t *testing.T) {
+	for name, s := range map[string]setup{"embedded": embedded(4, 3), "outside": outside(4)} {
+		s.Lease = time.Second
+		t.Run(name, func(t *testing.T) {
+			script(t, atLevel2(s), func(g *group) {
+				o := g.operate()
+				o.slowest = 4 * time.Second
+				for _, lease := range []time.Duration{4 * time.Second, time.Second / 2} {
+					g.deploy(deployment{voters: g.deployment.voters, lease: lease})
+					o.roll(o.shuffled(anyMachine))
+					g.run(lease)
+
+					holder := g.machines[0].process
+					hold := holder.lock("a")
+					g.await(1, hold.held)
+					next := g.machines[1].process.lock("a")
+					holder.unplug()
+					took := g.await(8, next.held) * float64(g.Lease) / float64(lease)
+					g.InDelta(1.3, took, 0.6, "leases of %v", lease)
+					o.start(holder.machine)
+				}
+			})
+		})
+	}
+}
+
+func TestAMemberWhoseLeaseDiffersLogsThatOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		setup
+		machine int
+	}{
+		"a member":                       {embedded(4, 3), 3},
+		"a member with an outside store": {outside(3), 2},
+		"a witness":                      {setup{size: 3, voters: 3, witnesses: 1}, 2},
+		"the only member that locks":     {setup{size: 4, voters: 3, witnesses: 3}, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, atLevel2(c.setup), 1, func(g *group) {
+				g.assemble()
+				core, logs := observer.New(zap.WarnLevel)
+				g.machines[c.machine].process.crash()
+				p := g.start(g.machines[c.machine], withLease(2*g.Lease), func(c *member.Config) { c.Logger = zap.New(core) })
+				g.settle(3)
+				p.expire()
+				g.run(4 * g.Lease)
+				g.Equal(1, logs.FilterMessageSnippet("lease differs").Len())
+			})
+		})
+	}
+}
+
+func TestAMemberWithALongLeaseThatIsCutOffWhileAllVotersRestartOverlapsNobody(t *testing.T) {
+	s := setup{size: 3, voters: 3, drift: true}
+	s.Lease = time.Second
+	sweep(t, atLevel2(s), 3, func(g *group, phase float64) {
+		holder := g.join(withLease(30 * time.Second))
+		g.settle(2)
+		hold := g.hold(holder, "a")
+		g.run(g.leases(3 + phase/5))
+		g.True(hold.held())
+		g.network.isolate(holder.machine)
+		g.restartAll(g.machines[:3])
+		g.await(2, g.machines[0].process.lock("a").held)
+		g.True(hold.lost())
+	})
+}
+
+func TestVotersThatCannotReachTheSoleVoterWaitAndSayForWhom(t *testing.T) {
+	termsScript(t, embedded(3, 3), func(g *group) {
+		o, sole := g.operate(), g.machines[2]
+		hold := g.hold(sole.process, "a")
+		o.stop(g.machines[0])
+		o.stop(g.machines[1])
+		g.network.isolate(sole)
+		waiter := g.start(g.machines[0]).lock("a")
+		g.start(g.machines[1])
+		g.run(3 * g.Lease)
+		g.ErrorContains(waiter.process.member.Obstacle(), "takes every voter: no answer from m0002")
+		g.heal()
+		g.settle(1)
+		g.handOn(hold, waiter)
+	})
+}
+
+func TestJoinSaysWhatIsMissingWhenAllVotersRestartHalfWayThroughAChange(t *testing.T) {
+	termsScript(t, embedded(3, 3), func(g *group) {
+		from := g.deployment.voters
+		to := slices.Concat(from[1:], g.spareMachines(1))
+		from[1].deployment = &deployment{voters: to, formerVoters: from}
+		g.restartAll(from)
+		g.run(3 * g.Lease)
+		for _, p := range g.live() {
+			g.ErrorContains(p.member.Obstacle(), "takes every voter: no answer from m0003")
+		}
+		to[2].deployment = from[1].deployment
+		g.start(to[2])
+		g.settle(2)
+	})
+}
+
+func TestVotersThatMatchNeitherListAreRefusedWithTheRemedy(t *testing.T) {
+	termsScript(t, embedded(3, 3), func(g *group) {
+		m := g.spareMachines(1)[0]
+		m.deployment = &deployment{voters: g.machines[1:], formerVoters: g.machines[:2]}
+		g.ErrorContains(g.refusal(g.start(m)), "also give that list as Config.FormerVoters")
+	})
+}
+
+func TestVotersThatAreRolledWithoutFormerVotersAreRefusedThoughTheyAreAWholeList(t *testing.T) {
+	termsScript(t, embedded(3, 3), func(g *group) {
+		o := g.operate()
+		hold := g.hold(g.machines[2].process, "a")
+		to := slices.Concat(g.machines[:2], g.spareMachines(1))
+		o.stop(to[0])
+		o.stop(to[1])
+		g.deploy(deployment{voters: to})
+		for _, m := range to {
+			g.start(m).lock("a")
+		}
+		g.ErrorContains(g.refusal(to[0].process), "also give that list as Config.FormerVoters")
+		g.run(3 * g.Lease)
+		g.True(hold.held())
+	})
+}
+
+func TestNoChangeIsAcceptedWhileAReleasedMemberRuns(t *testing.T) {
+	for _, released := range []int{2, 3} {
+		for name, change := range map[string]func(*group) deployment{
+			"Lease":  func(g *group) deployment { return deployment{voters: g.machines[:3], lease: 2 * g.Lease} },
+			"Voters": func(g *group) deployment { return deployment{voters: g.machines[:2], formerVoters: g.machines[:3]} },
+		} {
+			t.Run(fmt.Sprint(name, " beside machine ", released), func(t *testing.T) {
+				play(t, atLevel2(embedded(4, 3)), 1, func(g *group) {
+					g.machines[released].level = membership.BaseLevel
+					g.assemble()
+					g.operate().stop(g.machines[1])
+					g.deploy(change(g))
+					err := g.refusal(g.start(g.machines[1]))
+					g.ErrorContains(err, name)
+					g.ErrorContains(err, fmt.Sprintf("%q runs an older release", g.machines[released].addr))
+					g.grantsWithin(1)
+				})
+			})
+		}
+	}
+}
