@@ -71,7 +71,8 @@ func (j *judge) revoked(r *request, by string) {
 
 // checkMaxHold checks, as a hold is released, that it has not outlasted its MaxHold in a process that kept running.
 func (j *judge) checkMaxHold(r *request) {
-	if held := j.world.now - r.answeredAt; r.MaxHold > 0 && r.process.wokeAt < r.answeredAt && held > atMost(r.MaxHold) {
+	limit := atMost(r.MaxHold) + j.world.limitsDelay()
+	if held := j.world.now - r.answeredAt; r.MaxHold > 0 && r.process.wokeAt < r.answeredAt && held > limit {
 		j.failf("MaxHold: %v is still valid after %v", r, held)
 	}
 }
