@@ -41,6 +41,7 @@ func TestChangesToARunningGroup(t *testing.T) {
 		{"two voters alone restart", dmutex.RicartAgrawala, rollTwoVoters},
 		{"a dead voter is replaced", dmutex.Maekawa, replaceADeadVoter},
 		{"three voters become five and then three", dmutex.Centralized, growAndShrink},
+		{"a move to all new voters is called off and then made", dmutex.TokenRing, callOffAndMove},
 		{"the lease grows and shrinks", dmutex.Centralized, changeLease},
 		{"the secret is changed", dmutex.TokenRing, changeSecret},
 		{"an upgraded group is changed and rolled back", dmutex.Centralized, upgradeChangeAndRollBack},
@@ -97,6 +98,21 @@ func growAndShrink(t *testing.T, algorithm dmutex.Algorithm) {
 	d.ChangeVoters(voters...)
 	require.ElementsMatch(t, voters, d.Running())
 	d.Crash(voters[0])
+}
+
+func callOffAndMove(t *testing.T, algorithm dmutex.Algorithm) {
+	d := deploy(t, algorithm, 3, 3, threeVoters())
+	old, changed := d.Settings.Voters, []int{3, 4, 5}
+	d.Settings.Voters, d.Settings.FormerVoters = changed, old
+	d.Roll(3, 4, 5, 0, 1)
+	d.awaitVoters(0, old, &dmutex.VoterChange{To: addresses(d.Network, changed), WaitingFor: addresses(d.Network, []int{2})})
+
+	d.Settings.Voters, d.Settings.FormerVoters = old, nil
+	d.RollAll()
+	for _, member := range d.Running() {
+		d.awaitVoters(member, old, nil)
+	}
+	d.ChangeVoters(changed...)
 }
 
 func changeLease(t *testing.T, algorithm dmutex.Algorithm) {
