@@ -81,35 +81,43 @@ func takeSlot(t *testing.T, node *dmutex.Node, name string, size int, opts ...dm
 	return hold
 }
 
+// shareSlots has callers take turns at a semaphore for a period, and checks their slots and tokens. It returns the share
+// of the time for which the slots were in use, and each caller's number of turns.
+func shareSlots(t testing.TB, nodes []*dmutex.Node, size, callers int, work, period time.Duration) (busy float64, turns []int) {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(t.Context(), period)
+	defer cancel()
+	taken, tokens := make([]atomic.Bool, size), make([]atomic.Int64, size)
+	turns = make([]int, callers)
+	var worked atomic.Int64
+	var all sync.WaitGroup
+	for i := range callers {
+		turn := func(_ context.Context, hold *dmutex.Hold) error {
+			assert.False(t, taken[hold.Slot()].Swap(true), "two holds have one slot")
+			assert.Less(t, tokens[hold.Slot()].Swap(int64(hold.Token())), int64(hold.Token()))
+			entered := time.Now()
+			time.Sleep(work/2 + rand.N(work))
+			worked.Add(int64(time.Since(entered)))
+			turns[i]++
+			taken[hold.Slot()].Store(false)
+			return nil
+		}
+		all.Go(func() {
+			var err error
+			for err == nil {
+				err = nodes[i%len(nodes)].Semaphore("api", size).Do(ctx, turn)
+			}
+			assert.Equal(t, context.DeadlineExceeded, err)
+		})
+	}
+	all.Wait()
+	return float64(worked.Load()) / float64(size) / float64(time.Since(began)), turns
+}
+
 func TestASemaphoreStaysBusyAndFairAndWithinItsSize(t *testing.T) {
-	const size, callers, work, period = 4, 24, 50 * roundTrip, 10 * time.Second
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		_, nodes := distant(t, 3, withStore(cfg))
-		ctx, cancel := context.WithTimeout(t.Context(), period)
-		defer cancel()
-		var taken [size]atomic.Bool
-		var tokens [size]atomic.Int64
-		var worked atomic.Int64
-		turns := make([]int, callers)
-		var all sync.WaitGroup
-		for i := range callers {
-			all.Go(func() {
-				for nodes[i%3].Semaphore("api", size).Do(ctx, func(_ context.Context, hold *dmutex.Hold) error {
-					assert.False(t, taken[hold.Slot()].Swap(true), "two holds have one slot")
-					assert.Less(t, tokens[hold.Slot()].Swap(int64(hold.Token())), int64(hold.Token()))
-					d := work/2 + rand.N(work)
-					time.Sleep(d)
-					worked.Add(int64(d))
-					turns[i]++
-					taken[hold.Slot()].Store(false)
-					return nil
-				}) == nil {
-				}
-			})
-		}
-		all.Wait()
-
-		busy := float64(worked.Load()) / float64(size*period)
+		busy, turns := shareSlots(t, nodes, 4, 24, 50*roundTrip, 10*time.Second)
 		t.Logf("%.1f%% busy, %d to %d turns each", 100*busy, slices.Min(turns), slices.Max(turns))
 		require.Greater(t, busy, 0.9)
 		require.Less(t, float64(slices.Max(turns))/float64(slices.Min(turns)), 1.25)
