@@ -50,6 +50,14 @@ type Config struct {
 	// Store is an outside store, to be set in place of Voters. Members may then come and go freely.
 	Store store.Store
 
+	// Via, set in place of Voters or Store, has this process join as a client, through any of these addresses: those of
+	// members that are no witnesses, or a load balancer's. Nobody dials a client, so its Transport can come from
+	// [transport.DialTCP]. It has the whole API, and is never the coordinator.
+	//
+	// A client takes the group's Algorithm, which must be Centralized, its Election and, if its own is zero, its Lease.
+	// It keeps its holds when a member fails only if the addresses lead to another. A group has room for 1,008 clients.
+	Via []string
+
 	// Algorithm decides who has each lock. The default, Centralized, suits most uses.
 	Algorithm Algorithm
 
@@ -100,7 +108,9 @@ type Config struct {
 // normalized returns the config with its defaults filled in and its voters in a standard form, or all that is wrong.
 // self is the address of its Transport.
 func (c Config) normalized(self address.Address) (Config, error) {
-	c.Lease = cmp.Or(c.Lease, defaultLease)
+	if c.Via = normalizedVia(c.Via); len(c.Via) == 0 {
+		c.Lease = cmp.Or(c.Lease, defaultLease)
+	}
 	if c.Name == "" {
 		c.Name, _ = os.Hostname() // a member needs no name
 	}
@@ -146,7 +156,7 @@ func (c Config) settingProblems(self address.Address) (problems []error) {
 	if c.Election != election.Bully && c.Election != election.Ring {
 		add("Config.Election is %d: use election.Bully or election.Ring", int(c.Election))
 	}
-	if c.Lease < minLease || c.Lease > maxLease {
+	if c.Lease != 0 && c.Lease < minLease || c.Lease > maxLease {
 		add("%s is %v: use between %v and %v, such as %s",
 			setting.Lease, c.Lease, minLease, maxLease, setting.Wording{Library: "5 * time.Second", Command: "5s"})
 	}
@@ -154,6 +164,9 @@ func (c Config) settingProblems(self address.Address) (problems []error) {
 }
 
 func (c Config) votingProblems(self address.Address) (problems []error) {
+	if len(c.Via) > 0 {
+		return c.clientProblems()
+	}
 	add := func(format string, args ...any) { problems = append(problems, setting.Errorf(format, args...)) }
 	voters, former := address.NewList(c.Voters), address.NewList(c.FormerVoters)
 	switch {
@@ -161,7 +174,7 @@ func (c Config) votingProblems(self address.Address) (problems []error) {
 		add("%s is set and %s is empty: give the new list too, or clear the former one", setting.FormerVoters, setting.Voters)
 	case len(voters) == 0 && c.Store == nil:
 		add("Config.Voters is empty and Config.Store is nil: " +
-			"list the addresses that run the embedded store, or give an outside store")
+			"list the addresses that run the embedded store, or give an outside store, or set Config.Via to be a client")
 	case len(voters) > 0 && c.Store != nil:
 		add("Config.Voters and Config.Store are both set: keep one of them")
 	}

@@ -32,7 +32,9 @@ func init() {
 // rolling restart may go on to the next one. Starting an embedded group afresh takes all voters and one Lease.
 //
 // The context bounds only the call. If it ends first, the error says what the node was waiting for: say, a voter that
-// cannot be reached and why, or another process that has this one's address.
+// cannot be reached and why, or another process that has this one's address. A client does not wait for a
+// group that it cannot reach at all: it fails within about a second if every address of Via refuses it, and within 15 s
+// if they are silent.
 func Join(ctx context.Context, cfg Config) (*Node, error) {
 	_, isTCP := cfg.Transport.(*transport.TCP)
 	return join(ctx, cfg, joinOptions{founders: 1, ownTransport: isTCP})
@@ -55,7 +57,7 @@ func join(ctx context.Context, cfg Config, options joinOptions) (*Node, error) {
 	d, err := driver.Join(ctx, driver.Config{
 		Member: member.Config{
 			Group: cfg.Group, Addr: strings.TrimSpace(addr), Name: cfg.Name, Info: cfg.Info, Priority: cfg.Priority,
-			Witness: cfg.Witness, Voters: cfg.Voters, FormerVoters: cfg.FormerVoters, Founders: options.founders, Level: membership.TermsLevel,
+			Via: cfg.Via, Witness: cfg.Witness, Voters: cfg.Voters, FormerVoters: cfg.FormerVoters, Founders: options.founders, Level: membership.TermsLevel,
 			Settings: member.Settings{
 				Algorithm: catalog.Algorithm(cfg.Algorithm), Election: cfg.Election, Lease: cfg.Lease, NoCache: cfg.NoCache,
 			},
@@ -66,7 +68,7 @@ func join(ctx context.Context, cfg Config, options joinOptions) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Node{driver: d, addr: addr, lease: timing.Lease(cfg.Lease), witness: cfg.Witness}, nil
+	return &Node{driver: d, addr: addr, lease: d.Lease(), witness: cfg.Witness}, nil
 }
 
 // prepare returns the normalized config and the transport's address, or why Join cannot begin.

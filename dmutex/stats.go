@@ -46,8 +46,6 @@ func statsOf(m *member.Member, now member.Time) Stats {
 		Views: locks.Views, Lapses: counters.Membership.Lapses,
 		Waiting: locks.Waiting, Held: locks.Held, LeaseLeft: m.LeaseLeft(now),
 	}
-	if view := m.View(); view != nil {
-		stats.Members = len(view.Members)
-	}
+	stats.Members = m.GroupSize()
 	return stats
 }

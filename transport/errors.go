@@ -21,6 +21,12 @@ func (m misconfiguration) Unwrap() error { return refusal(m) }
 
 func (misconfiguration) Is(target error) bool { return target == ErrMisconfigured }
 
+// A delay means that the peer may be only slow. Like a timeout of package net, it is a [net.Error] that says so.
+type delay struct{ error }
+
+func (delay) Timeout() bool   { return true }
+func (delay) Temporary() bool { return true }
+
 func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
 
 // Windows has its own numbers for these errors, which package syscall does not match with the usual names.

@@ -76,7 +76,7 @@ func (c *conn) isSuspect(limits *timeouts) bool {
 }
 
 func silenceError(silence time.Duration) error {
-	return fmt.Errorf("the peer has not answered for %v", silence)
+	return delay{fmt.Errorf("the peer has not answered for %v", silence)}
 }
 
 func (t *TCP) checkIdleness(c *conn, limits *timeouts) {

@@ -207,7 +207,7 @@ func (t *TCP) Unreachable(addr string) error {
 	case t.failures[key].err != nil:
 		return t.failures[key].err
 	case d != nil && d.step != "" && time.Since(d.stepBegan) >= limits.tick:
-		return fmt.Errorf("waited %v so far for %s", time.Since(d.stepBegan).Round(limits.tick/10), d.step)
+		return delay{fmt.Errorf("waited %v so far for %s", time.Since(d.stepBegan).Round(limits.tick/10), d.step)}
 	}
 	return nil
 }

@@ -12,6 +12,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +59,7 @@ type Config struct {
 // A Driver is one running member. It is safe for concurrent use.
 type Driver struct {
 	config    Config
-	durations timing.Lease
+	durations timing.Lease // a client's changes once, under mu, before Join returns
 	clock     clock
 	status    *status.Exchange
 
@@ -109,7 +110,7 @@ func Join(ctx context.Context, config Config) (*Driver, error) {
 
 func newDriver(config Config) *Driver {
 	d := &Driver{
-		config: config, durations: timing.Lease(config.Member.Settings.Lease), clock: newClock(),
+		config: config, durations: timing.Lease(cmp.Or(config.Member.Settings.Lease, member.ProvisionalLease)), clock: newClock(),
 		outbox:    pacer.NewOutbox(!config.SendNeverBlocks),
 		listening: make(chan struct{}), draining: make(chan struct{}), closed: make(chan struct{}),
 	}
@@ -134,6 +135,11 @@ func (d *Driver) awaitJoined(ctx context.Context) error {
 	case <-d.listening:
 	case <-ctx.Done():
 		return fmt.Errorf("%w: the transport's Receive has not returned", ctx.Err())
+	}
+	if d.isClient() {
+		if err := d.awaitWelcome(ctx); err != nil {
+			return err
+		}
 	}
 	settled := func() bool { return d.member.Joined() || d.member.Refusal() != nil }
 	for {

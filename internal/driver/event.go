@@ -62,7 +62,7 @@ func (d *Driver) send() (sent bool) {
 			continue
 		}
 		d.mu.unlock()
-		batch.Each(d.config.Transport.Send)
+		batch.Each(d.transmit)
 		d.mu.lock(urgent)
 		d.outbox.Done(batch)
 		d.collect()
@@ -74,7 +74,7 @@ func (d *Driver) send() (sent bool) {
 // keepSending sends a batch, and then whatever has come for its lane meanwhile.
 func (d *Driver) keepSending(batch *pacer.Batch) {
 	for batch != nil {
-		batch.Each(d.config.Transport.Send)
+		batch.Each(d.transmit)
 		d.mu.lock(urgent)
 		d.outbox.Done(batch)
 		if d.config.SendNeverBlocks {

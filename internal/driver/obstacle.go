@@ -58,10 +58,12 @@ func (d *Driver) explain(o *obstacle) error {
 		return fmt.Errorf("%w; %w", taken, o.cause)
 	}
 
-	peers := address.NewList(o.voters)
-	if o.view != nil {
+	peers := address.NewList(slices.Concat(o.voters, d.config.Member.Via))
+	if o.view != nil && !d.isClient() {
 		for _, m := range o.view.Members {
-			peers = append(peers, address.New(m.Addr))
+			if !m.IsClient() {
+				peers = append(peers, address.New(m.Addr))
+			}
 		}
 	}
 	err, listed, seen := o.cause, 0, map[address.Key]bool{self.Key(): true}

@@ -7,7 +7,6 @@ import (
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/status"
-	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
 // namesPerEvent is about the most requests and names that the driver itself looks at in one event.
@@ -21,7 +20,11 @@ func (d *Driver) Status(ctx context.Context) (*status.Report, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return d.status.Gather(ctx, status.Query{Lost: true})
+	query := status.Query{Lost: true}
+	if d.isClient() {
+		return d.status.Delegate(ctx, query, d.durations.StatusTimeout())
+	}
+	return d.status.Gather(ctx, query)
 }
 
 // A statusHost is a Driver as its status.Exchange sees it. Its methods are called without the mutex.
@@ -29,9 +32,9 @@ type statusHost Driver
 
 func (h *statusHost) Send(to string, packet []byte) {
 	d := (*Driver)(h)
-	d.beginUrgentEvent() // the transport's handler calls this, and a renewal may be next on its connection
+	now := d.beginUrgentEvent() // the transport's handler calls this, and a renewal may be next on its connection
 	defer d.endEvent()
-	d.outbox.Add(to, wire.Status, packet)
+	d.member.SendStatus(now, to, packet)
 }
 
 func (h *statusHost) View() *membership.View {
@@ -62,7 +65,12 @@ func (h *statusHost) NotServing() error {
 	return d.noQuorum(d.obstacle())
 }
 
-func (h *statusHost) Unreachable(addr string) error { return (*Driver)(h).unreachable(addr) }
+func (h *statusHost) Unreachable(addr string) error {
+	if (*Driver)(h).isClient() {
+		return nil // it need reach no member in particular
+	}
+	return (*Driver)(h).unreachable(addr)
+}
 
 func (h *statusHost) Revoke(ctx context.Context, r status.Revocation) error {
 	return (*Driver)(h).Revoke(ctx, r.Lock, r.Token, r.By)

@@ -58,19 +58,23 @@ func CloseUnused(ctx context.Context, t transport.Transport) {
 
 // listen gives the transport its handlers. No event may come before that, because it might send.
 func (d *Driver) listen() {
-	if connector, ok := d.config.Transport.(transport.Connector); ok {
-		connector.SetOwner(transport.Owner{Logger: d.logger, Lease: d.durations.Duration(), OnReset: d.reset})
-	}
+	d.setOwner()
 	d.config.Transport.Receive(d.receive)
 	close(d.listening)
 }
 
+func (d *Driver) setOwner() {
+	if connector, ok := d.config.Transport.(transport.Connector); ok {
+		connector.SetOwner(transport.Owner{Logger: d.logger, Lease: d.durations.Duration(), OnReset: d.reset})
+	}
+}
+
 func (d *Driver) receive(from string, packet []byte) {
 	p := urgent
-	if wire.PeekChannel(packet) == wire.Locks {
+	if channel := wire.PeekChannel(packet); channel == wire.Locks || channel == wire.Envelopes {
 		p = forLockPacket
 	}
-	statusBody := d.member.Receive(d.begin(p), from, packet)
+	from, statusBody := d.member.Receive(d.begin(p), from, packet)
 	d.endEvent()
 	if statusBody == nil {
 		return

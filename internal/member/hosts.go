@@ -10,16 +10,7 @@ import (
 
 type membershipHost struct{ m *Member }
 
-func (h membershipHost) Call(c storecall.Call) {
-	switch {
-	case h.m.storeFault != nil:
-		h.m.results = append(h.m.results, storecall.Result{ID: c.ID, Err: h.m.storeFault})
-	case h.m.raft != nil:
-		h.m.raft.Call(h.m.now.Mono, c)
-	default:
-		h.m.host.Call(c)
-	}
-}
+func (h membershipHost) Call(c storecall.Call) { h.m.callStore(c) }
 
 func (h membershipHost) Send(to string, incarnation uint64, message []byte) {
 	h.m.sendTo(to, incarnation, wire.Membership, message)
@@ -32,6 +23,7 @@ func (h membershipHost) Entered(view *membership.View, self int) {
 
 func (h membershipHost) Lapsed(cause error) {
 	h.m.locks.leaveView()
+	h.m.followCoordinator()
 	h.m.host.Lapsed(cause)
 	h.m.engine.Lapse(h.m.now.Mono, cause)
 }
@@ -50,5 +42,10 @@ func (h membershipHost) AppointDeputy(key string) {
 }
 
 func (h membershipHost) Silence(member int) time.Duration {
-	return h.m.locks.silence(h.m.now.Mono, member)
+	silence := h.m.locks.silence(h.m.now.Mono, member)
+	// A client sees only its own end of a cut, and a grant that it waits for may be stuck at the other.
+	if view := h.m.locks.view; h.m.client != nil && view.Term != nil && view.Members[member].Key == view.Term.Coordinator {
+		silence = max(silence, h.m.client.Silence(h.m.now.Mono))
+	}
+	return silence
 }

@@ -30,7 +30,10 @@ func (m *Member) Drain(now Time) {
 func (m *Member) Leave(now Time) {
 	m.Check(now)
 	if m.phase == draining {
-		m.phase = steppingDown
+		if m.phase = steppingDown; m.awaitsWelcome {
+			m.phase = stopped
+			return
+		}
 		m.membership.StepDown(now)
 		m.finish()
 	}
@@ -61,7 +64,7 @@ func (m *Member) continueLeaving() {
 		}
 	}
 	if m.phase >= retiring {
-		m.results = nil
+		m.results, m.proxied = nil, nil
 		if m.raft == nil || m.raft.Retired() {
 			m.phase = stopped
 		}

@@ -102,6 +102,7 @@ func (m *Member) enter(view *membership.View, self int) {
 		l.term = term.New(m.now.Mono, m.termConfig(env, self), l.termView(), formerTerm)
 		l.source = l.term
 	}
+	m.followCoordinator()
 	m.engine.Attach(m.now.Mono, l.source)
 }
 

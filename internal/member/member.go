@@ -1,8 +1,10 @@
-// Package member joins the passive parts of one process into one machine: membership, the engine, the embedded store
-// and the roll call of voters. Package driver runs it with real time and goroutines, and the simulator with neither.
+// Package member joins the passive parts of one process into one machine: membership, the engine, the embedded store,
+// the relay and the roll call of voters. Package driver runs it with real time and goroutines, and the simulator with
+// neither.
 package member
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -19,6 +21,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/logging"
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/raftstore"
+	"github.com/godmutex/go-dmutex/internal/relay"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
@@ -55,12 +58,19 @@ type Config struct {
 	Logger   *zap.Logger
 
 	FormerVoters []string // in the same form as Voters; empty unless those are being changed, which needs level 2
+
+	// Via, if not empty, makes the process a client, which needs level 2. It has no use for an Algorithm or an Election,
+	// and with a Lease of zero it takes the group's.
+	Via []string
 }
 
 // A Host takes a Member's output. It never calls back into the member from these methods.
 type Host interface {
 	// Send may lose, repeat and reorder packets, and does not keep them.
 	Send(to string, channel wire.Channel, packet []byte)
+
+	// Redial has the next Send to an address dial it anew, if the transport can.
+	Redial(addr string)
 
 	// Call makes a call on the outside store, and later hands its outcome to Member.Result.
 	Call(storecall.Call)
@@ -86,7 +96,15 @@ type Member struct {
 	rollCall   rollCall
 	locks      locks
 
+	// A client has a client, and any other process of level 2 a server.
+	client          *relay.Client
+	server          *relay.Server
+	awaitsWelcome   bool // as a client, whose membership has not started
+	takesGroupLease bool
+	relayWriter     *wire.Writer
+
 	results []storecall.Result
+	proxied []proxiedResult
 	told    answers // what membership has last been told
 
 	phase    phase
@@ -105,13 +123,18 @@ type answers struct{ complete, needsNewView, needsNewTerm, deputyInformed bool }
 
 // New returns a member that starts to join at its first Tick, which is due at once.
 func New(config Config, host Host, now Time) *Member {
+	isClient, takesGroupLease := len(config.Via) > 0, config.Settings.Lease == 0
+	if isClient {
+		config.Settings.Algorithm, config.Settings.Lease = catalog.Centralized, cmp.Or(config.Settings.Lease, ProvisionalLease)
+	}
 	m := &Member{
+		awaitsWelcome: isClient, takesGroupLease: takesGroupLease, relayWriter: wire.NewWriter(),
 		config: config, host: host, now: now,
 		identity: newIdentity(&config), rollCall: newRollCall(&config),
 		writer: wire.NewWriter(), reader: wire.NewReader(nil),
 	}
 	settings := membership.Settings{Algorithm: config.Settings.Algorithm.String(), Lease: config.Settings.Lease}
-	if config.Settings.Algorithm.HasCoordinator() {
+	if config.Settings.Algorithm.HasCoordinator() && !isClient {
 		settings.Election = config.Settings.Election.String()
 	}
 	m.engine = engine.New(engine.Config{
@@ -120,7 +143,7 @@ func New(config Config, host Host, now Time) *Member {
 	}, host)
 	m.locks = locks{writer: wire.NewWriter(), reader: wire.NewReader(nil)}
 	m.membership = membership.New(membership.Config{
-		Addr: config.Addr, Name: config.Name, Priority: config.Priority, Settings: settings,
+		Addr: config.Addr, Name: config.Name, Priority: config.Priority, Settings: settings, Client: isClient,
 		Witness: config.Witness, Level: config.Level, Founders: config.Founders, Rand: config.Rand, Logger: config.Logger,
 	}, membershipHost{m})
 	if len(config.Voters) > 0 {
@@ -128,8 +151,18 @@ func New(config Config, host Host, now Time) *Member {
 			Self: config.Addr, Voters: config.Voters, Lease: config.Settings.Lease, Rand: config.Rand, Logger: config.Logger,
 			FormerVoters: config.FormerVoters, Level: config.Level,
 			Send: func(to string, body []byte) { m.send(to, wire.Raft, body) },
-			Done: func(result storecall.Result) { m.results = append(m.results, result) },
+			Done: m.queueResult,
 		}, now.Mono)
+	}
+	if isClient {
+		m.client = relay.NewClient(relay.ClientConfig{
+			Group: config.Group, Addr: config.Addr, Process: m.membership.Process(), Via: config.Via,
+			Lease: config.Settings.Lease, Rand: config.Rand,
+		}, clientHost{relaySender{m}})
+	} else if config.Level >= membership.TermsLevel {
+		m.server = relay.NewServer(relay.ServerConfig{
+			Group: config.Group, Addr: config.Addr, Lease: timing.Lease(config.Settings.Lease),
+		}, serverHost{relaySender{m}})
 	}
 	return m
 }
@@ -177,16 +210,21 @@ func (m *Member) Reset(now Time, addr string) {
 		m.raft.Reset(now.Mono, addr)
 		m.finish()
 	}
-	if m.phase < retiring {
-		m.membership.Reset(now, addr)
-		m.finish()
+	if m.client != nil {
+		m.client.Reset(now.Mono, addr)
+	} else if m.server != nil {
+		m.server.Reset(addr)
 	}
+	if m.runsMembership() {
+		m.membership.Reset(now, addr)
+	}
+	m.finish()
 }
 
 // Result takes the outcome of a Host.Call.
 func (m *Member) Result(now Time, result storecall.Result) {
 	m.Check(now)
-	m.results = append(m.results, result)
+	m.queueResult(result)
 	m.finish()
 }
 
@@ -199,8 +237,8 @@ func (m *Member) Deadline() time.Duration {
 		}
 		return Never
 	}
-	deadline := min(m.engine.Deadline(), m.locks.deadline(), m.rollCallDeadline())
-	if m.phase < retiring {
+	deadline := min(m.engine.Deadline(), m.locks.deadline(), m.rollCallDeadline(), m.relayDeadline())
+	if m.runsMembership() {
 		deadline = min(deadline, m.membership.Deadline())
 	}
 	if m.phase == leaving {
@@ -223,7 +261,10 @@ func (m *Member) Tick(now Time) {
 		m.raft.Tick(now.Mono)
 		m.finish() // if the store was replaced, membership must hear of that before it makes another call
 	}
-	if m.phase < retiring && now.Mono >= m.membership.Deadline() {
+	if now.Mono >= m.relayDeadline() {
+		m.tickRelay()
+	}
+	if m.runsMembership() && now.Mono >= m.membership.Deadline() {
 		m.membership.Tick(now)
 	}
 	sourceIsDue := now.Mono >= m.locks.deadline()
@@ -238,6 +279,8 @@ func (m *Member) Tick(now Time) {
 	}
 	m.finish()
 }
+
+func (m *Member) runsMembership() bool { return m.phase < retiring && !m.awaitsWelcome }
 
 // NeedsFlush reports whether lock messages wait for Flush. All other packets are sent at once.
 func (m *Member) NeedsFlush() bool {
@@ -254,6 +297,9 @@ func (m *Member) Flush() {
 // finish ends an event, by passing on what one part has left for another until nothing is left.
 func (m *Member) finish() {
 	for m.phase < retiring {
+		if len(m.proxied) > 0 {
+			m.answerClients()
+		}
 		current := answers{
 			complete: m.locks.complete(), needsNewView: m.locks.needsNewView(),
 			needsNewTerm: m.locks.needsNewTerm(), deputyInformed: m.locks.deputyInformed(),
@@ -262,6 +308,9 @@ func (m *Member) finish() {
 			break
 		}
 		m.passOn(current)
+	}
+	if m.server != nil {
+		m.server.SetView(m.now.Mono, m.membership.View())
 	}
 	if !m.joined && m.phase == running {
 		m.joined = m.Serving(m.now) && (m.config.Witness || m.locks.open()) && (m.raft == nil || m.raft.Ready())
@@ -302,6 +351,9 @@ func (m *Member) Refusal() error {
 	if m.rollCall.refusal != nil {
 		return m.rollCall.refusal
 	}
+	if m.client != nil && m.client.Refusal() != nil {
+		return m.client.Refusal()
+	}
 	return m.membership.Refusal()
 }
 
@@ -309,6 +361,8 @@ func (m *Member) Refusal() error {
 func (m *Member) Obstacle() error {
 	var cause error
 	switch {
+	case m.client != nil && m.client.Obstacle() != nil:
+		cause = m.client.Obstacle()
 	case !m.Serving(m.now):
 		cause = m.membership.Obstacle()
 	case !m.config.Witness && !m.locks.open():

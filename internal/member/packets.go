@@ -5,16 +5,17 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/godmutex/go-dmutex/internal/relay"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
 var errStranger = errors.New("its Group, Lease or Voters differ from this member's")
 
-// Receive handles a packet. It returns the body of one on the Status channel, which is for the driver.
-func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) {
+// Receive handles a packet. Of one on the Status channel, which is for the driver, it returns the sender and the body.
+func (m *Member) Receive(now Time, from string, encoded []byte) (statusFrom string, status []byte) {
 	m.Check(now)
 	if m.phase == stopped {
-		return nil
+		return "", nil
 	}
 	m.reader.Reset(encoded)
 	packet := wire.DecodePacket(m.reader)
@@ -22,11 +23,19 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 	switch {
 	case err != nil, !m.isRecipient(packet.To):
 	case packet.Channel == wire.Status:
-		return packet.Body
+		return from, packet.Body
 	case packet.Channel == wire.RollCall:
 		err = m.receiveRollCall(from, packet.Body)
+	case packet.Channel == wire.Relay:
+		err = m.receiveRelay(from, &packet)
 	case !m.identity.accepts(&packet):
 		err = errStranger
+	case packet.Channel == wire.Envelopes:
+		var inner relay.Delivery
+		if inner, err = m.openEnvelope(from, packet.Body); inner.Packet != nil {
+			return m.Receive(now, inner.From, inner.Packet) // which is no envelope, so this goes no deeper
+		}
+	case m.awaitsWelcome:
 	case packet.Channel == wire.Locks:
 		err = m.receiveLocks(from, packet.To, packet.Body)
 	case packet.Channel == wire.Membership && m.phase < retiring:
@@ -36,7 +45,7 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (status []byte) 
 	}
 	m.logRefusal(from, err)
 	m.finish()
-	return nil
+	return "", nil
 }
 
 // isRecipient reports whether a packet for the given incarnation, or for none in particular, is for this process.
@@ -57,5 +66,5 @@ func (m *Member) sendTo(to string, incarnation uint64, channel wire.Channel, bod
 	wire.Packet{
 		Channel: channel, Body: body, To: incarnation, Fingerprint: m.identity.fingerprint, GroupHash: m.identity.groupHash,
 	}.Encode(m.writer)
-	m.host.Send(to, channel, m.writer.Record())
+	m.transmit(to, incarnation, channel, m.writer.Record())
 }

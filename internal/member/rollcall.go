@@ -144,6 +144,8 @@ func (m *Member) receiveRollCall(from string, body []byte) error {
 	}
 	answer := rollAnswer{from: address.New(from), established: established}
 	switch {
+	case isAnswer && m.client != nil:
+		m.noteRelease(entry.String(), from, &other)
 	case isAnswer:
 		answer.mismatch = m.ownIdentity().mismatch(from, &other, established)
 		isRival := m.raft != nil && m.raft.Rivals().Contains(answer.from)
@@ -157,6 +159,9 @@ func (m *Member) receiveRollCall(from string, body []byte) error {
 		m.noteRollAnswer(entry, answer)
 	default:
 		m.sendRoll(from, true, entry.String())
+		if other.level >= 2 && other.voters == "" {
+			return nil // only a client asks without having voters, and its greeting gets an answer of its own
+		}
 		return m.ownIdentity().mismatch(from, &other, false)
 	}
 	return nil

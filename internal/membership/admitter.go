@@ -80,7 +80,8 @@ func (a *admitter) handleListing() {
 }
 
 // admissible returns the newcomers to add to the entered view. Waiting for the hand-over lets each one grant something.
-func (a *admitter) admissible() (admitted []Member) {
+// The given members are those that stay in the view.
+func (a *admitter) admissible(staying []Member) (admitted []Member) {
 	view := a.presence.view
 	a.applications = slices.DeleteFunc(a.applications, func(p application) bool {
 		return !a.isResponsibleFor(p.key) || !a.isCurrent(p)
@@ -91,12 +92,12 @@ func (a *admitter) admissible() (admitted []Member) {
 	a.applications = slices.DeleteFunc(a.applications, func(p application) bool {
 		return a.snapshot.records[p.key] != nil && view.Position(p.key) >= 0
 	})
-	lease, known := a.snapshot.commonLease(view.Members)
+	lease, known := a.snapshot.commonLease(staying)
 	if !known {
 		return nil
 	}
 	group := composition{lease: lease}
-	for _, member := range view.Members {
+	for _, member := range staying {
 		group = group.with(member, lease)
 	}
 	for _, p := range a.applications {
@@ -113,15 +114,17 @@ func (a *admitter) admissible() (admitted []Member) {
 
 // A composition is what decides whether some members can share a view.
 type composition struct {
-	size                    int
-	hasBaseLevel, hasClient bool
-	lease                   time.Duration // zero if the members' leases differ
+	size, clients int
+	hasBaseLevel  bool
+	lease         time.Duration // zero if the members' leases differ
 }
 
 func (c composition) with(member Member, lease time.Duration) composition {
 	c.size++
 	c.hasBaseLevel = c.hasBaseLevel || member.Level() == BaseLevel
-	c.hasClient = c.hasClient || member.IsClient()
+	if member.IsClient() {
+		c.clients++
+	}
 	if lease != c.lease {
 		c.lease = 0
 	}
@@ -131,5 +134,5 @@ func (c composition) with(member Member, lease time.Duration) composition {
 // works reports whether the members can share a view. One of BaseLevel can talk neither to a client nor to a member
 // with another lease.
 func (c composition) works() bool {
-	return c.size <= MaxMembers && (!c.hasBaseLevel || !c.hasClient && c.lease != 0)
+	return c.size <= MaxMembers && c.clients <= MaxClients && (!c.hasBaseLevel || c.clients == 0 && c.lease != 0)
 }

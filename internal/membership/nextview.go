@@ -36,8 +36,12 @@ func (m *Machine) planView() (plan viewPlan, ok bool) {
 	plan = viewPlan{settings: s.view.Settings, members: s.view.Members}
 	switch {
 	case len(s.deleted) > 0:
-		// Nobody is admitted as well, or a process that keeps crashing could put a dead member in every view.
+		// Only clients are admitted as well, or a process that keeps crashing could put a dead member in every hand-over.
+		// A client joins within a term, where it holds up nobody, and one often comes just as another has gone.
 		plan.members = slices.DeleteFunc(slices.Clone(plan.members), func(p Member) bool { return s.deleted[p.Key] })
+		if m.presence.isCoordinator() && m.presence.view == s.view && !s.deleted[m.presence.key()] {
+			plan.members = append(plan.members, slices.DeleteFunc(m.admitter.admissible(plan.members), Member.isServer)...)
+		}
 		return plan, true
 	case !m.presence.entered():
 		if !m.mayAdmitItself() {
@@ -51,7 +55,7 @@ func (m *Machine) planView() (plan viewPlan, ok bool) {
 		plan.change = m.office.wanted
 		return plan, true
 	}
-	if admitted := m.admitter.admissible(); admitted != nil {
+	if admitted := m.admitter.admissible(plan.members); admitted != nil {
 		plan.members = slices.Concat(plan.members, admitted)
 		return plan, true
 	}

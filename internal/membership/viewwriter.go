@@ -131,11 +131,17 @@ func (w *viewWriter) confirm(write viewWrite, version int64) {
 // there is one, and the rest are asked to list the store.
 func (w *viewWriter) announce(write viewWrite, change []byte) {
 	view := write.view
-	sameTerm := view.Term != nil && view.Term.ID != view.ID
+	// Within a term, a view concerns only the clients that it admits.
+	sameTerm, admitted := view.Term != nil && view.Term.ID != view.ID, map[string]bool{}
+	if sameTerm {
+		for _, member := range view.Members[len(write.base.Members)-len(removedPositions(write.base, view)):] {
+			admitted[member.Key] = true
+		}
+	}
 	for _, member := range w.audience(view) {
 		switch {
 		case member.Addr == "" || w.ownsKey(member.Key):
-		case member.IsClient() && sameTerm && write.base.Position(member.Key) >= 0: // nothing has changed for it
+		case member.IsClient() && sameTerm && !admitted[member.Key]:
 		case change != nil && member.Level() >= TermsLevel && !member.IsClient():
 			w.outbox.send(member, message{kind: kindViewChange, epoch: view.Epoch, change: change})
 		default:

@@ -110,7 +110,7 @@ func (e *Exchange) ask(ctx context.Context, r *respondent, in inquiry) {
 		}
 	}
 	if r.report, r.err = e.asker.fetch(ctx, in); r.err != nil {
-		if cause := e.host.Unreachable(in.addr); cause != nil {
+		if cause := e.host.Unreachable(in.addr); cause != nil && (r.member == nil || !r.member.IsClient()) {
 			r.err = fmt.Errorf("%w: %w", r.err, cause)
 		}
 	}
@@ -122,6 +122,9 @@ func (e *Exchange) ownReport(query Query) *Report {
 	report := e.host.OwnReport(query)
 	if view := e.host.View(); view != nil {
 		for _, m := range view.Members {
+			if m.IsClient() {
+				continue // nobody dials it
+			}
 			if cause := e.host.Unreachable(m.Addr); cause != nil && len(report.Members) < maxUnreachable {
 				report.Members = append(report.Members, Member{Addr: m.Addr, Unreachable: describeUnreachable(e.config.Addr, cause)})
 			}

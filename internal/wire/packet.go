@@ -19,6 +19,8 @@ const (
 	Raft
 	RollCall
 	Status
+	Relay     // between a client and a member that it has dialled
+	Envelopes // packets to and from clients, on their way through such a member
 )
 
 // A Packet is what one Transport.Send carries.

@@ -22,7 +22,7 @@ type network struct {
 
 	refusedAt map[route]time.Duration // when a dial last found no process
 
-	sent, bytesSent [wire.Status + 1]int // by channel
+	sent, bytesSent [wire.Envelopes + 1]int // by channel
 	spare           []*packet
 }
 

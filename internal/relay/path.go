@@ -1,0 +1,159 @@
+package relay
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/address"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// A path is a client's way to the coordinator. The client alone chooses it, and names it in every envelope.
+//
+// When either end misses an acknowledgement, packets go through both relays, and the client probes the coordinator
+// through each. It then prefers one through which the answer has come.
+type path struct {
+	coordinator address.Address // empty while the client is in no term
+	preferred   *peer
+
+	doubtedUntil    time.Duration
+	probeAt         time.Duration // or never
+	probedAt        time.Duration
+	unansweredSince time.Duration // the first probe that has been answered through no relay, or never
+
+	askedThrough *peer // the relay of the latest question about Status, which the answer takes as well
+}
+
+// SetCoordinator follows the client's entry into a term, or with an empty address the end of its time in one. The
+// coordinator learns the path from the client's report.
+func (c *Client) SetCoordinator(now time.Duration, addr string) {
+	c.now = now
+	t := &c.path
+	t.coordinator, t.unansweredSince = address.New(addr), never
+	t.preferred = cmp.Or(c.relayAt(t.coordinator), c.calls.preferred)
+	for _, p := range c.relays {
+		p.owesProbeSince = never
+	}
+	c.step()
+}
+
+// Silence returns for how long the coordinator has been probed in vain.
+func (c *Client) Silence(now time.Duration) time.Duration { return max(now-c.path.unansweredSince, 0) }
+
+// Send sends a packet to a member. The silence is for how long that member has owed an acknowledgement.
+func (c *Client) Send(now time.Duration, to string, packet []byte, silence time.Duration) {
+	c.now = now
+	if silence >= c.pace().RelayPatience() {
+		c.doubt()
+		c.step()
+	}
+	t := &c.path
+	switch channel := wire.PeekChannel(packet); {
+	case t.preferred == nil:
+	case channel == wire.Status:
+		c.sendThrough(cmp.Or(t.askedThrough, t.preferred), to, packet)
+	case channel == wire.Membership || now < t.doubtedUntil: // nothing acknowledges the few packets of a newcomer
+		for _, p := range c.relays {
+			c.sendThrough(p, to, packet)
+		}
+	default:
+		c.sendThrough(t.preferred, to, packet)
+	}
+}
+
+// Gatherer returns the member that should gather Status for the client, or "" if there is none.
+func (c *Client) Gatherer() string {
+	if c.calls.preferred == nil {
+		return ""
+	}
+	return c.calls.preferred.addr.String()
+}
+
+func (c *Client) sendThrough(p *peer, to string, packet []byte) {
+	e := envelope{leg: clientToRelay, process: c.config.Process, member: to, packet: packet, preferred: c.path.preferred.addr.String()}
+	if spare := c.besides(c.path.preferred); spare != nil {
+		e.spare = spare.addr.String()
+	}
+	c.out.sendEnvelope(p.addr.String(), &e)
+}
+
+// Open handles a message of the Envelopes channel.
+func (c *Client) Open(now time.Duration, from string, encoded []byte) (Delivery, error) {
+	c.now = now
+	c.reader.Reset(encoded)
+	e := decodeEnvelope(c.reader)
+	if c.reader.Err() != nil || e.leg != relayToClient || !address.New(e.client).Equal(address.New(c.config.Addr)) {
+		return Delivery{}, c.reader.Err()
+	}
+	switch p := c.relayAt(address.New(from)); {
+	case e.packet == nil:
+		if p != nil && address.New(e.member).Equal(c.path.coordinator) {
+			c.handleProbeAnswer(p)
+			c.step()
+		}
+	case wire.PeekChannel(e.packet) == wire.Status:
+		c.path.askedThrough = p
+	case e.doubted || p == nil: // the coordinator may not know the present relays
+		c.doubt()
+		c.step()
+	}
+	return Delivery{From: e.member, Packet: e.packet}, nil
+}
+
+func (c *Client) doubt() {
+	t, patience := &c.path, c.pace().RelayPatience()
+	t.doubtedUntil, t.probeAt = c.now+patience, min(t.probeAt, t.probedAt+patience)
+}
+
+// announceRelays has the coordinator told of a change of the path.
+func (c *Client) announceRelays() {
+	if c.path.coordinator.String() != "" {
+		c.path.probeAt = c.now
+	}
+}
+
+func (c *Client) stepPath() {
+	t := &c.path
+	if c.now >= t.probeAt {
+		t.probeAt, t.probedAt = never, c.now
+		c.probe()
+	}
+	if p := t.preferred; p != nil && p.owesProbeSince != never && t.coordinator.String() != "" {
+		patience := c.pace().RelayPatience()
+		if other := c.besides(p); other != nil && other.owesProbeSince == never && c.overdue(p.owesProbeSince, patience) {
+			t.preferred, t.probedAt = other, c.now
+			c.probe()
+		}
+		t.probeAt = min(t.probeAt, t.probedAt+patience)
+	}
+	c.wakeAt(t.probeAt)
+}
+
+// probe asks for an answer through each relay: the coordinator's, or without one the relay's own.
+func (c *Client) probe() {
+	t := &c.path
+	for _, p := range c.relays {
+		if p.owesProbeSince = min(p.owesProbeSince, c.now); t.coordinator.String() == "" {
+			c.greet(p)
+			continue
+		}
+		t.unansweredSince = min(t.unansweredSince, c.now)
+		c.sendThrough(p, t.coordinator.String(), nil)
+	}
+}
+
+func (c *Client) handleProbeAnswer(p *peer) {
+	t := &c.path
+	c.noteAnswer(p)
+	p.owesProbeSince, t.unansweredSince = never, never
+	inDoubt := c.now < t.doubtedUntil
+	switch {
+	case p == t.preferred:
+		if t.probeAt > c.now && !inDoubt {
+			t.probeAt = never
+		}
+	case inDoubt && t.preferred.owesProbeSince != never, !inDoubt && p.addr.Equal(t.coordinator):
+		t.preferred = p
+		c.sendThrough(p, t.coordinator.String(), nil)
+	}
+}

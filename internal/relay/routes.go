@@ -1,0 +1,124 @@
+package relay
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/address"
+	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// A route is the way to a client, as its latest envelope named it. The coordinator has one for every client that has
+// reported to it. Any other member that has none sends by way of the coordinator.
+type route struct {
+	preferred, spare string
+	heardAt          time.Duration
+}
+
+// IsClient reports whether packets for an address should go to Send.
+func (s *Server) IsClient(addr string) bool {
+	if len(s.inView)+len(s.routes)+len(s.guests) == 0 {
+		return false
+	}
+	key := address.New(addr).Key()
+	return s.inView[key] || s.routes[key] != nil || s.guests[key] != nil
+}
+
+// Send sends a packet to a client. The silence is for how long the client has owed an acknowledgement.
+func (s *Server) Send(to string, packet []byte, silence time.Duration) {
+	s.route(&envelope{client: to, member: s.config.Addr, packet: packet, doubted: silence >= s.config.Lease.RelayPatience()})
+}
+
+func (s *Server) route(e *envelope) {
+	key, channel := address.New(e.client).Key(), wire.PeekChannel(e.packet)
+	switch r := s.routes[key]; {
+	case s.guests[key] != nil && (r == nil || channel == wire.Status):
+		s.sendThrough(s.config.Addr, e)
+	case r != nil:
+		// An idle client is slow to notice that its preferred relay has failed, and only lock messages make it look.
+		if s.sendThrough(r.preferred, e); r.spare != "" && (e.doubted || channel == wire.Status) {
+			s.sendThrough(r.spare, e)
+		}
+	case e.leg != memberToCoordinator && s.coordinator.String() != "" && !s.coordinates():
+		e.leg = memberToCoordinator
+		s.out.sendEnvelope(s.coordinator.String(), e)
+	}
+}
+
+func (s *Server) sendThrough(relay string, e *envelope) {
+	if address.New(relay).Equal(s.self) {
+		e.leg = relayToClient
+		s.out.sendEnvelope(e.client, e)
+	} else if s.isPeer(address.New(relay)) {
+		e.leg = memberToRelay
+		s.out.sendEnvelope(relay, e)
+	}
+}
+
+// isPeer reports whether an address is that of a voter, or of a member that can be dialled. No envelope makes this member
+// dial any other.
+func (s *Server) isPeer(addr address.Address) bool {
+	return addr.String() != "" && addr.Equal(s.coordinator) || s.host.IsVoter(addr) ||
+		s.view != nil && !s.inView[addr.Key()] &&
+			slices.ContainsFunc(s.view.Members, func(m membership.Member) bool { return strings.EqualFold(m.Addr, addr.String()) })
+}
+
+// Open handles a message of the Envelopes channel.
+func (s *Server) Open(now time.Duration, from string, encoded []byte) (Delivery, error) {
+	s.now = now
+	s.reader.Reset(encoded)
+	e := decodeEnvelope(s.reader)
+	if err := s.reader.Err(); err != nil {
+		return Delivery{}, err
+	}
+	switch e.leg {
+	case clientToRelay:
+		return s.handleFromClient(from, &e), nil
+	case relayToMember:
+		return s.deliver(from, &e), nil
+	case memberToCoordinator:
+		s.route(&e)
+	case memberToRelay:
+		if s.guests[address.New(e.client).Key()] != nil {
+			s.sendThrough(s.config.Addr, &e)
+		}
+	}
+	return Delivery{}, nil
+}
+
+func (s *Server) handleFromClient(from string, e *envelope) Delivery {
+	if !s.host.Relays() || s.admit(from, e.process) == nil {
+		return Delivery{} // the silence makes the client look for another relay
+	}
+	e.client, e.process = from, ""
+	if member := address.New(e.member); member.Equal(s.self) {
+		return s.deliver(s.config.Addr, e)
+	} else if s.isPeer(member) {
+		e.leg = relayToMember
+		s.out.sendEnvelope(e.member, e)
+	}
+	return Delivery{}
+}
+
+// deliver takes a client's envelope at the end of its way.
+func (s *Server) deliver(relay string, e *envelope) Delivery {
+	if !address.New(e.member).Equal(s.self) || e.client == "" {
+		return Delivery{}
+	}
+	key := address.New(e.client).Key()
+	r := s.routes[key]
+	if r == nil && len(s.routes) < maxKnownClients {
+		r = new(route)
+		s.routes[key] = r
+		s.scheduleSweep()
+	}
+	if r != nil {
+		r.preferred, r.spare, r.heardAt = e.preferred, e.spare, s.now
+	}
+	if e.packet == nil {
+		s.sendThrough(relay, &envelope{client: e.client, member: s.config.Addr})
+	}
+	return Delivery{From: e.client, Packet: e.packet}
+}

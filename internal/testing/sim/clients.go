@@ -1,0 +1,4 @@
+package sim
+
+// Redial implements member.Host.
+func (p *process) Redial(string) {}
