@@ -109,6 +109,19 @@ func TestChangeSaysForWhomItWaits(t *testing.T) {
 	w.requireInForce(observer, to)
 }
 
+func TestFollowerThatOnlyWritesStillHearsOfAChange(t *testing.T) {
+	from, to := []int{0, 1, 2}, []int{0, 1, 3}
+	w := worldOf(t, 1, from)
+	w.mustList(1)
+	w.configure(to, from, 3)
+	w.start(3)
+	for i := range 6 {
+		w.mustSwap(1, fmt.Sprint(i), 0, []byte("value"))
+		w.run(lease / 4)
+	}
+	require.Equal(t, w.addresses(from...), w.members[1].Change().WaitingFor.Strings())
+}
+
 func TestChangeThatIsRolledBackHalfWayLeavesTheOldList(t *testing.T) {
 	from, to := []int{0, 1, 2}, []int{0, 1, 3}
 	w := worldOf(t, 1, from)

@@ -34,6 +34,8 @@ type client struct {
 	rumoured address.List // another list that a voter says is in force
 	released address.List // level 1 processes that keep this one out
 
+	changeIndex uint64 // of the reply that reported change
+
 	departed slotSet // according to level 1 voters
 	deserted bool    // according to level 2 voters
 
@@ -158,7 +160,14 @@ func (c *client) handleReply(from address.Address, level int, p *reply) error {
 	}
 	// A reply counts only if its request was sent while the client was in its present group. Another group that served
 	// such a request did so later, and is therefore the newer.
-	if at < 0 || p.asked != c.group {
+	if p.asked != c.group {
+		return nil
+	}
+	if at < 0 {
+		// A follower learns the outcomes of its swaps from its own replica, so the leader's replies always come too late.
+		if p.verdict.served() && p.group == c.group && !from.Equal(c.self) {
+			c.noteChange(p)
+		}
 		return nil
 	}
 	defer c.reschedule()
@@ -216,14 +225,18 @@ func (c *client) noteService(from address.Address, level int, p *reply) {
 	if fromLeader && (len(c.leader) == 0 || !c.leader[0].Equal(from)) {
 		c.leader = address.List{from}
 	}
-	if p.group == c.group && p.index < c.index {
-		return
-	}
-	if len(p.list) > 0 {
+	if len(p.list) > 0 && (p.group != c.group || p.index >= c.index) {
 		c.list = p.list
 	}
 	if fromLeader {
-		c.change, c.rumoured = p.change, nil
+		c.noteChange(p)
+	}
+}
+
+// noteChange takes a leader's account of the change of voters, unless a later one has come.
+func (c *client) noteChange(p *reply) {
+	if p.group != c.group || p.index >= c.changeIndex {
+		c.change, c.changeIndex, c.rumoured = p.change, p.index, nil
 	}
 }
 
