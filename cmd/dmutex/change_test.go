@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -72,7 +73,7 @@ func (c *cell) refusal(args ...string) string {
 	return lastLine(&c.prepare(args...).start().exits(exitUsage).stderr)
 }
 
-func TestAVoterIsReplacedWhileARunKeepsItsLock(t *testing.T) {
+func TestAVoterAndTheLeaseAreChangedWhileARunKeepsItsLock(t *testing.T) {
 	t.Parallel()
 	addrs := freePorts(t, "127.0.0.1", 4)
 	a, b, leaving, coming := addrs[0], addrs[1], addrs[2], addrs[3]
@@ -103,10 +104,15 @@ func TestAVoterIsReplacedWhileARunKeepsItsLock(t *testing.T) {
 	}
 	assert.Contains(t, c.refusal("run", "--voters", old, "x", "--", "true"), "use the group's list")
 
+	c.set("LEASE=" + (lease + time.Second).String())
+	c.serve(b)
+	c.servers[b].stderr.await(t, "lease differs")
+
 	c.servers[a].signal(syscall.SIGKILL)
 	c.prepare("run", "x", "--", "true").start().exits(0)
 	holder.signal(syscall.SIGTERM)
 	assert.NotContains(t, holder.exits(exitSignal+int(syscall.SIGTERM)).stderr.String(), "lost")
+	assert.Equal(t, 1, strings.Count(c.servers[b].stderr.String(), "lease differs"))
 }
 
 func TestAWaitingRunExitsIfTheGroupStartsAfreshWithOtherVoters(t *testing.T) {

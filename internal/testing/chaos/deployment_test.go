@@ -107,11 +107,13 @@ func callOffAndMove(t *testing.T, algorithm dmutex.Algorithm) {
 	d.Roll(3, 4, 5, 0, 1)
 	d.awaitVoters(0, old, &dmutex.VoterChange{To: addresses(d.Network, changed), WaitingFor: addresses(d.Network, []int{2})})
 
-	d.Settings.Voters, d.Settings.FormerVoters = old, nil
+	d.Settings.Voters, d.Settings.FormerVoters = old, changed
 	d.RollAll()
 	for _, member := range d.Running() {
 		d.awaitVoters(member, old, nil)
 	}
+	d.Settings.FormerVoters = nil
+	d.RollAll()
 	d.ChangeVoters(changed...)
 }
 

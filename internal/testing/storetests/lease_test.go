@@ -11,18 +11,18 @@ import (
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
-// The leases are longer by default, so that a busy machine loses no hold.
 func TestTheLeaseChangesOneMemberAtATime(t *testing.T) {
+	change := func(t *testing.T, d deployment, algorithm dmutex.Algorithm, first, long, short time.Duration) {
+		cfg := chaos.Config{Members: 3, Store: d.description, Algorithm: algorithm}
+		chaos.Deploy(t, cfg, chaos.Settings{Lease: first}).LengthenAndShortenLease(long, short)
+	}
+	if !*testflag.Long { // one store will do, with leases at which a busy machine loses no hold
+		change(t, deployEtcd(t, 1), dmutex.Centralized, shortLease, 3*shortLease, shortLease)
+		return
+	}
 	eachStore(t, 1, func(t *testing.T, d deployment) {
-		change := func(t *testing.T, algorithm dmutex.Algorithm) {
-			group := chaos.Deploy(t, chaos.Config{Members: 3, Store: d.description, Algorithm: algorithm},
-				chaos.Settings{Lease: testflag.Size(shortLease, time.Second)})
-			group.LengthenAndShortenLease(testflag.Size(3*shortLease, 4*time.Second), testflag.Size(shortLease, time.Second/2))
-		}
-		if *testflag.Long {
-			chaos.EachAlgorithm(t, change)
-		} else {
-			change(t, dmutex.Centralized)
-		}
+		chaos.EachAlgorithm(t, func(t *testing.T, algorithm dmutex.Algorithm) {
+			change(t, d, algorithm, time.Second, 4*time.Second, time.Second/2)
+		})
 	})
 }
