@@ -190,10 +190,11 @@ func (e *Engine) settle() {
 	e.hasWork = !e.budget.Left()
 }
 
-// step does one kind of further work, and reports whether there was any.
+// step does the most urgent kind of further work, and reports whether there was any.
 func (e *Engine) step() bool {
 	return e.refuseBusyTries() || e.continuePasses() || e.source != nil && e.source.Step() ||
-		e.startProbes() || e.widenPools() || e.resumeStalled() || e.restartInquiries()
+		e.startProbes() || e.widenPools() || e.resumeStalled() || e.restartInquiries() ||
+		e.source != nil && e.source.StepInBackground()
 }
 
 func (e *Engine) touch(l *lock) {

@@ -53,6 +53,10 @@ type Source interface {
 	// Step does some of the work that needs no packet or timer, and reports whether there was any.
 	Step() bool
 
+	// StepInBackground is Step for the passes that must not keep a caller of some other name waiting. The engine calls
+	// it only when it has nothing else to do.
+	StepInBackground() bool
+
 	// Clock returns the clock from which fencing tokens are drawn.
 	Clock() *Clock
 }

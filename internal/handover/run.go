@@ -158,6 +158,9 @@ func (r *Run) Step() bool {
 		r.reviewWaiting() || r.Probes.Step() || r.Watches.Step()
 }
 
+// StepInBackground implements grant.Source. A run's only passes are those of the hand-over, which everybody waits for.
+func (r *Run) StepInBackground() bool { return false }
+
 // CanWatch implements grant.Source.
 func (r *Run) CanWatch() bool { return r.config.Watches }
 

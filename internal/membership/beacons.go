@@ -35,13 +35,9 @@ func (b *beacons) handleListing(view *View, shortest timing.Lease) {
 		return
 	}
 	b.nextAt = b.now.Mono + b.pace.Beacon()
-	// A client never lists unasked, and may have missed the news of the term. So it is reminded for a lease.
-	remindsClients := b.presence.isCoordinator() && b.since(b.presence.termAt) < b.lease.Duration()
 	for position, member := range b.presence.view.Members {
 		if b.presence.reliesOnBeacons(position) {
 			b.outbox.send(member, message{kind: kindBeacon, epoch: view.Epoch})
-		} else if remindsClients && member.IsClient() {
-			b.outbox.send(member, message{kind: kindViewWritten, epoch: b.presence.term().Epoch})
 		}
 	}
 }

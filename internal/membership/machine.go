@@ -17,6 +17,7 @@ var (
 	errNotRenewed = errors.New("the lease was not renewed in time")
 	errEvicted    = errors.New("this member's record is gone from the store")
 	errLeftOut    = errors.New("the store's view no longer lists this member")
+	errLinkBroken = errors.New("this client's link to the coordinator has had to drop a message")
 )
 
 // A Machine is one process's part in membership. It passes each event to the parts that it concerns, and then lets
@@ -327,6 +328,10 @@ func (m *Machine) step() {
 	if m.cuts.resign() {
 		m.rejoinAt = m.now.Mono + m.cuts.rejoinDelay
 		m.lapse(fmt.Errorf("resigned: this member and %q cannot reach each other", m.cuts.resignedOver))
+	}
+	// A client cannot write the view that begins a new term, so it gets a new link by joining again.
+	if m.config.Client && m.presence.entered() && m.host.NeedsNewTerm() {
+		m.lapse(errLinkBroken)
 	}
 	m.maybeIncarnate()
 	m.maybeRenew()

@@ -14,7 +14,6 @@ type presence struct {
 	self     int           // a position in view
 	watchers []int         // positions too
 	joinedAt time.Duration // when this incarnation entered its first view
-	termAt   time.Duration // when it entered the view's term
 }
 
 func (p *presence) entered() bool { return p.view != nil }
@@ -22,9 +21,6 @@ func (p *presence) entered() bool { return p.view != nil }
 func (p *presence) enter(now time.Duration, view *View, self int) {
 	if !p.entered() {
 		p.joinedAt = now
-	}
-	if !p.continuesTerm(view) {
-		p.termAt = now
 	}
 	p.view, p.self, p.watchers = view, self, watchersOf(view)
 }

@@ -457,6 +457,7 @@ func (p *process) soon(stillDue func() bool, answer *bool) {
 func (p *process) Lapsed(cause error) {
 	p.world.logf("%s lapses: %v", p.world.nameOf(p.self), cause)
 	p.view, p.self, p.run, p.open, p.appointed, p.informed = nil, "", 0, false, "", false
+	p.needsTerm = false
 	p.lapses++
 }
 

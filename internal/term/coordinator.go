@@ -27,10 +27,10 @@ type coordinator struct {
 	lastNumber    int
 
 	// These serve the hand-over (gather.go).
-	opened        bool
-	uncovered     int
-	askStandInsAt time.Duration
-	awaited       []*entry // waiters' claims, which join the algorithm's queues when the term opens
+	opened    bool
+	uncovered int           // members
+	chaseAt   time.Duration // when to look for members whose reports are late
+	awaited   []*entry      // waiters' claims, which join the algorithm's queues when the term opens
 
 	cleanUps []cleanUp
 }
@@ -42,10 +42,11 @@ type member struct {
 	entries     list.Walkable[*entry]
 	dropped     bool
 
-	covered  bool // the ledger has all that it may hold
-	reported bool // its own report is complete
-	heardAt  time.Duration
-	standIn  *member // who has been asked to report in its place, or nil
+	covered  bool          // the ledger has all that it may hold
+	reported bool          // its own report is complete
+	heardAt  time.Duration // its latest claim, or the start of the term
+	chased   bool          // its report has been found to be late
+	standIn  *member       // who has been asked to report in its place, or nil
 }
 
 // A cleanUp removes, a few at a time, all the entries of a member that was dropped, or the kept ones of a member that
@@ -62,7 +63,7 @@ func newCoordinator(t *Term, view View) *coordinator {
 		c.add(incarnation).heardAt = t.now
 	}
 	c.self = c.byNumber[coordinatorNumber]
-	c.uncovered, c.askStandInsAt = len(c.members), t.now
+	c.uncovered, c.chaseAt = len(c.members), t.now
 	return c
 }
 
@@ -114,7 +115,11 @@ func (c *coordinator) drop(m *member) {
 	c.cover(m)
 }
 
-func (c *coordinator) step() bool { return c.deputy.step() || c.queueAwaited() || c.continueCleanUp() }
+func (c *coordinator) step() bool { return c.deputy.step() || c.queueAwaited() }
+
+func (c *coordinator) stepInBackground() bool {
+	return c.continueCleanUp() || c.deputy.continueNoting()
+}
 
 func (c *coordinator) continueCleanUp() (worked bool) {
 	for budget := c.term.config.Budget; len(c.cleanUps) > 0 && budget.Left(); worked = true {

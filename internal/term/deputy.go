@@ -112,7 +112,7 @@ func (d *deputy) step() bool {
 		d.send(&message{topic: wire.TopicAskNoted, question: d.asked})
 		return true
 	}
-	return d.releaseWaiting() || d.continueNoting()
+	return d.releaseWaiting()
 }
 
 // releaseWaiting lets the coordinator use the grants whose notes have arrived, and reports whether there were any.

@@ -63,24 +63,38 @@ func (c *coordinator) handleReportDone(from *member) {
 	c.maybeOpen()
 }
 
-// askStandIns asks for a report in the place of each member that has been silent for a moment. The previous coordinator
-// is not given that moment, as its silence is the usual reason for a new term.
-func (c *coordinator) askStandIns() {
+// chaseReports deals with each member whose report has been silent for a moment. The previous coordinator is not given
+// that moment, as its silence is the usual reason for a new term.
+func (c *coordinator) chaseReports() {
 	t, previous := c.term, c.term.config.Previous
-	c.askStandInsAt = never
+	c.chaseAt = never
 	for _, m := range c.members {
-		standIn, askAt := c.byIncarnation[previous.Coordinator], m.heardAt+t.config.Lease.StandInDelay()
+		standIn, lateAt := c.byIncarnation[previous.Coordinator], m.heardAt+t.config.Lease.StandInDelay()
 		if m.incarnation == previous.Coordinator {
-			standIn, askAt = c.byIncarnation[previous.Deputy], t.now
+			standIn, lateAt = c.byIncarnation[previous.Deputy], t.now
 		}
 		switch {
-		case m.covered || m.standIn != nil || m == c.self || standIn == nil:
-		case askAt > t.now:
-			c.askStandInsAt = min(c.askStandInsAt, askAt)
+		case m.covered || m.chased || m == c.self:
+		case lateAt > t.now:
+			c.chaseAt = min(c.chaseAt, lateAt)
 		default:
-			m.standIn = standIn
-			t.send(standIn.number, &message{topic: wire.TopicAskStandIn, incarnation: m.incarnation})
+			c.chase(m, standIn)
 		}
+	}
+}
+
+// chase pings a member that is late, and asks for a report in its place unless standIn is nil.
+//
+// The member may be a client that has missed the news of this term, and would never read it unprompted. The link repeats
+// the ping until it is acknowledged, and a packet of an unknown term makes its recipient list the store. The previous
+// coordinator is no client, and is most likely dead, so it is not pinged.
+func (c *coordinator) chase(late, standIn *member) {
+	late.chased, late.standIn = true, standIn
+	if late.incarnation != c.term.config.Previous.Coordinator {
+		c.term.send(late.number, &message{topic: wire.TopicPing})
+	}
+	if standIn != nil {
+		c.term.send(standIn.number, &message{topic: wire.TopicAskStandIn, incarnation: late.incarnation})
 	}
 }
 
@@ -114,7 +128,7 @@ func (c *coordinator) maybeOpen() {
 	if c.opened || c.uncovered > 0 {
 		return
 	}
-	c.opened, c.askStandInsAt = true, never
+	c.opened, c.chaseAt = true, never
 	c.term.Watches.MembersChanged()
 	for _, m := range c.members {
 		if m.reported {

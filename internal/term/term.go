@@ -55,6 +55,7 @@ type Term struct {
 	adopting  bool               // the request being made is a claim, which the report carries instead
 	report    handover.Report
 	open      bool
+	ranLow    bool // the clock did, at the last step
 
 	coordinator *coordinator // nil at all other members
 	notes       *notes       // nil unless the coordinator has given this member its names
@@ -138,9 +139,26 @@ func (t *Term) Release(name string) { t.requester.Release(name) }
 
 // Step implements grant.Source.
 func (t *Term) Step() bool {
-	return t.link.DeliverOwn() ||
+	return t.link.DeliverOwn() || t.tellOfLowClock() ||
 		!t.report.Done() && t.report.Continue(t.config.Environment, t.link, coordinatorNumber, t.adopt) ||
 		t.continueStandingIn() || t.coordinator != nil && t.coordinator.step() || t.Probes.Step() || t.Watches.Step()
+}
+
+// StepInBackground implements grant.Source.
+func (t *Term) StepInBackground() bool {
+	return t.coordinator != nil && t.coordinator.stepInBackground()
+}
+
+// tellOfLowClock pings the coordinator when this member's tokens begin to run low, and reports whether it did. The
+// packet carries the clock, so the coordinator asks for a new view. A client cannot write one itself, and may have used
+// up its tokens on a cached name without sending anything.
+func (t *Term) tellOfLowClock() bool {
+	ranLow := t.ranLow
+	if t.ranLow = t.clock.RunsLow(); !t.ranLow || ranLow {
+		return false
+	}
+	t.send(coordinatorNumber, &message{topic: wire.TopicPing})
+	return true
 }
 
 // CanWatch implements grant.Source. A term has only members of level 2.
@@ -164,7 +182,7 @@ func (t *Term) Link() *link.Link { return t.link }
 // Deadline returns a time no later than when Tick is next needed.
 func (t *Term) Deadline() time.Duration {
 	if t.coordinator != nil {
-		return min(t.link.Deadline(), t.coordinator.askStandInsAt)
+		return min(t.link.Deadline(), t.coordinator.chaseAt)
 	}
 	return t.link.Deadline()
 }
@@ -173,8 +191,8 @@ func (t *Term) Deadline() time.Duration {
 func (t *Term) Tick(now time.Duration) {
 	t.now = now
 	t.link.Tick(now)
-	if t.coordinator != nil && now >= t.coordinator.askStandInsAt {
-		t.coordinator.askStandIns()
+	if t.coordinator != nil && now >= t.coordinator.chaseAt {
+		t.coordinator.chaseReports()
 	}
 }
 
