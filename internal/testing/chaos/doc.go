@@ -2,7 +2,8 @@
 //
 // Each member is a copy of the test binary, which must call [Main]. It takes exclusive and shared holds, and under
 // each one reads and writes a fenced register in the test's own process. It reports every grant and every successful
-// Hold.Err over a pipe, stamped with the machine's monotonic clock, which all processes share.
+// Hold.Err over a pipe, stamped with the machine's monotonic clock, which all processes share. With
+// [Config].Revocations the members also take a semaphore's slots, and revoke them.
 //
 // # Faults
 //

@@ -49,6 +49,9 @@ type Config struct {
 	// Processors is each member's GOMAXPROCS. The default of one keeps dozens of members from spinning on a small machine.
 	Processors int
 
+	// Revocations adds a semaphore to the load of Current members, which revoke each other's slots. So holds get lost.
+	Revocations bool
+
 	// Quiet keeps the members' logs short, so that writing them does not disturb a benchmark.
 	Quiet bool
 }
@@ -117,7 +120,7 @@ func (g *Group) start(member int, e endpoint) {
 	g.processes[member] = g.spawn(member, build, spec{
 		Group: g.Name, Name: fmt.Sprint("member-", member), Endpoint: e, Voters: g.addrs[:g.Voters], Store: g.Store,
 		Algorithm: g.Algorithm, Election: g.Election, Priority: g.Priority(member), Lease: g.Lease, NoCache: g.NoCache,
-		LogPath: g.logPath, Quiet: g.Quiet, Override: g.override(member),
+		LogPath: g.logPath, Quiet: g.Quiet, Revocations: g.Revocations, Override: g.override(member),
 	})
 	if g.pause > 0 {
 		g.processes[member].commands.send(command{Load: g.pause})

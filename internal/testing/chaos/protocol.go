@@ -28,6 +28,7 @@ type spec struct {
 	NoCache     bool
 	LogPath     string
 	Override    []byte // fields of dmutex.Config, as JSON
+	Revocations bool
 	Quiet       bool
 }
 

@@ -34,6 +34,9 @@ type Task struct {
 	Repeats int // how many more times to do it, without a pause
 }
 
+// loadWithRevocations does nothing in a released member, whose library has none.
+var loadWithRevocations = func(*member, time.Duration) {}
+
 // load performs random tasks for good.
 func (m *member) load(pause time.Duration) {
 	repeat := func(next func() Task) {
@@ -41,6 +44,9 @@ func (m *member) load(pause time.Duration) {
 			time.Sleep(rand.N(2 * pause))
 			m.perform(next())
 		}
+	}
+	if m.Revocations {
+		loadWithRevocations(m, pause)
 	}
 	go repeat(busyTask)
 	go repeat(busyTask)
