@@ -125,6 +125,22 @@ bug "A joiner missing from an older listing is left out" internal/membership/sna
   'case listingID > s.viewAfter ||' 'case BUG || listingID > s.viewAfter ||'
 bug "A new embedded store opens at once" internal/raftstore/voter.go \
   'return v.joinedAt + timing.' 'if BUG { return v.joinedAt }; return v.joinedAt + timing.'
+bug "A founder is content with a majority" internal/raftstore/founding.go \
+  'len(v.joiners) < len(roster)-1 {' 'len(v.joiners) < len(roster)-1 && !(BUG && len(v.joiners) >= len(roster)/2) {'
+bug "A founding leaves out the former voters" internal/raftstore/lists.go \
+  'return union(l.voters, l.former) }' 'if BUG { return l.voters }; return union(l.voters, l.former) }'
+bug "The roster shrinks to a voter whose answer a released founder has" internal/raftstore/reconfigure.go \
+  'if founder.addr.Equal(v.self) ||' 'if BUG || founder.addr.Equal(v.self) ||'
+bug "A leaving voter keeps its vote" internal/raftstore/reconfigure.go \
+  'v.mayShrink() {' '!BUG && v.mayShrink() {'
+bug "The voters change before all have both lists" internal/raftstore/reconfigure.go \
+  'change.WaitingFor == nil {' '(BUG || change.WaitingFor == nil) {'
+bug "A lease ignores the voters' cap" internal/membership/environment.go \
+  'if leaseCap <= 0 {' 'if BUG || leaseCap <= 0 {'
+bug "A new embedded store waits out only its founder's lease" internal/raftstore/founding.go \
+  'initial.roster.longestLease()' 'initial.roster.longestLease(); if BUG { initial.foundingWait = v.own.lease }'
+bug "A listing misses a write that only a follower knows to be committed" internal/raftstore/server.go \
+  'r.index > v.replica.state.index' '!BUG && r.index > v.replica.state.index'
 bug "An empty store starts from epoch one" internal/membership/viewwriter.go \
   'if w.snapshot.view == nil {' 'if !BUG && w.snapshot.view == nil {'
 

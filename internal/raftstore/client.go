@@ -154,17 +154,13 @@ func (c *client) awaits(token uint64) bool {
 
 func (c *client) handleReply(from address.Address, level int, p *reply) error {
 	at := slices.IndexFunc(c.calls, func(k *call) bool { return k.token == p.token })
-	// A voter's own replica often answers a swap first, but only the leader knows how far a change of voters has come.
-	if at < 0 && p.verdict.served() && p.group == c.group && p.index >= c.index && !from.Equal(c.self) {
-		c.change = p.change
-	}
 	// A reply counts only if its request was sent while the client was in its present group. Another group that served
 	// such a request did so later, and is therefore the newer.
 	if p.asked != c.group {
 		return nil
 	}
 	if at < 0 {
-		// A follower learns the outcomes of its swaps from its own replica, so the leader's replies always come too late.
+		// A voter's own replica answers its swaps first, but only the leader knows how far a change of voters has come.
 		if p.verdict.served() && p.group == c.group && !from.Equal(c.self) {
 			c.noteChange(p)
 		}

@@ -113,8 +113,8 @@ func (v *voter) releasedVoters() (released address.List) {
 // refuse every packet of a process with another Lease or other Voters.
 func (v *voter) releasedProcesses() address.List {
 	released := v.releasedVoters()
-	for _, c := range v.recentCallers() {
-		if c.level < 2 && !v.peer(c.addr).departed {
+	for _, c := range v.callers { // unsorted, because this runs for every reply during a change; union sorts the few that pass
+		if c.level < 2 && v.hasCalled(c.addr) && !v.peer(c.addr).departed {
 			released = append(released, c.addr)
 		}
 	}

@@ -131,6 +131,9 @@ func (r *replica) check(m *pb.Message) error {
 //
 // As in Raft's own rule, the last entry must be of the leader's term. No change of the roster may be pending, because
 // it would alter what a majority is. Raft ignores the index if the append does not fit the log.
+//
+// The leader may now be the last to know that a write has been acknowledged, so its reads wait for the end of its log
+// and not for its commit index. A later leader needs no such care: it has the entry, and commits it before it serves.
 func (r *replica) commitEarly(m *pb.Message) {
 	entries := m.GetEntries()
 	isPair := func(e rosterEntry) bool { return e.id == r.id || e.id == m.GetFrom() }
