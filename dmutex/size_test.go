@@ -44,7 +44,11 @@ func TestOnLostHearsOnceOfEachOfManyHoldsThoughTheyAreReleasedMeanwhile(t *testi
 		holds := holdMany(t, node)
 		dmutextest.Expire(node)
 		s, _ := node.Status(t.Context()) // the node may or may not have joined again
-		require.Empty(t, s.Locks)
+		require.Len(t, s.Locks, severalEvents)
+		for _, lock := range s.Locks {
+			require.Empty(t, lock.Holders)
+			require.Len(t, lock.Lost, 1)
+		}
 		for _, hold := range holds[:severalEvents/2] {
 			require.Equal(t, dmutex.ErrLost, hold.Release())
 		}

@@ -10,7 +10,7 @@ import (
 type Stats struct {
 	Acquired uint64 // holds granted
 	Released uint64 // holds released, lost ones included
-	Lost     uint64 // holds lost
+	Lost     uint64 // holds lost, revoked ones included
 	Busy     uint64 // requests that failed with ErrBusy
 
 	WaitTime time.Duration // from request to grant, summed over Acquired
