@@ -9,6 +9,8 @@
 //	go run ./internal/testing/bench -systems centralized -workloads many -cpuprofile DIR
 //	go tool pprof -top DIR/centralized-many-*
 //
+// The servers are those on the PATH, so another version of etcd is measured by putting it first there.
+//
 // A missed target is printed as such. An overlap of two holds, or a lease of dmutex lost under load, fails the run.
 //
 // # Method
@@ -56,6 +58,12 @@
 // request counts as served once it or a later one is granted. That spares the peers their clients' timeouts, which are
 // seconds long for a request that went to a dead leader. Where the leader is to be killed, the clients know all three
 // nodes, which keep their default timing. Each process of dmutex is a voter, so its victim may lead Raft as well.
+//
+// # Delay
+//
+// With -delay, which needs root and iproute2, everything runs in a network namespace that delays each packet, between a
+// peer's servers too. Hops then count, and wake-ups do not. The delaying costs processor time for each packet, so the
+// workload many says little there. No targets are printed.
 //
 // # Scale
 //

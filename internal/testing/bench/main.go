@@ -41,6 +41,14 @@ func benchmark() error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if o.delay > 0 {
+		if !hasOwnNetwork() {
+			return rerunInOwnNetwork(ctx)
+		}
+		if err := delayLoopback(ctx, o.delay); err != nil {
+			return err
+		}
+	}
 
 	if o.scale {
 		rows, err := scale(ctx, o)

@@ -21,6 +21,7 @@ type options struct {
 	trials     int // of each fault, and of a join and a hand-over
 	idleWindow time.Duration
 	quick      bool
+	delay      time.Duration // of every packet, one way
 
 	scale     bool
 	sizes     []int
@@ -48,6 +49,7 @@ func parseOptions(flags *flag.FlagSet, args []string) (o options, err error) {
 	sizes := flags.String("sizes", "", "a `list` of group sizes for -scale (default 3,16,64)")
 	flags.DurationVar(&o.duration, "duration", 0, "of one workload on one system (default 700ms)")
 	flags.IntVar(&o.rounds, "rounds", 0, "of which each figure is the median (default 5)")
+	flags.DurationVar(&o.delay, "delay", 0, "of every packet, one way; needs root and iproute2")
 	flags.BoolVar(&o.quick, "quick", false, "run everything once and briefly; the figures mean little")
 	flags.BoolVar(&o.scale, "scale", false, "measure growing groups under each algorithm, in place of the workloads")
 	flags.StringVar(&o.simulated, "simulated", "docs/scale-simulated.csv", "the simulator's rows for -scale: a `file`, or empty")
@@ -59,8 +61,8 @@ func parseOptions(flags *flag.FlagSet, args []string) (o options, err error) {
 	if flags.NArg() > 0 {
 		return o, fmt.Errorf("unexpected argument %q; lists are separated by commas", flags.Arg(0))
 	}
-	if o.duration < 0 || o.rounds < 0 {
-		return o, errors.New("-duration and -rounds must be positive")
+	if o.duration < 0 || o.rounds < 0 || o.delay < 0 {
+		return o, errors.New("-duration, -rounds and -delay must be positive")
 	}
 	if o.quick {
 		o.duration, o.rounds, *sizes = cmp.Or(o.duration, 200*time.Millisecond), cmp.Or(o.rounds, 1), cmp.Or(*sizes, "3,8")

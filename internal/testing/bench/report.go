@@ -20,6 +20,9 @@ func machine() string {
 func comparisonTables(o options, r *results) string {
 	var d document
 	d.paragraph("%s. No holds overlapped, and no healthy member of dmutex lost a lease.", machine())
+	if o.delay > 0 {
+		d.paragraph("Every packet was delayed by %v.", o.delay)
+	}
 	writeSpeed(&d, o, r)
 
 	writeFaults(&d, o, r, fmt.Sprintf("Failover: seconds, with a lease of %v (trials: %d; never: not in %v)", lease, o.trials, neverAfter),
@@ -33,7 +36,14 @@ func comparisonTables(o options, r *results) string {
 	}
 	d.table("Idle", []string{"System", "busiest member, " + idleCPU.unit}, rows)
 
-	rows = nil
+	if o.delay == 0 {
+		writeTargets(&d, r)
+	}
+	return d.String()
+}
+
+func writeTargets(d *document, r *results) {
+	var rows [][]string
 	for _, t := range targets(r) {
 		relation, verdict := "≥ ", "**missed**"
 		if t.atMost {
@@ -45,7 +55,6 @@ func comparisonTables(o options, r *results) string {
 		rows = append(rows, []string{t.what, number(t.value), relation + number(t.bound), verdict})
 	}
 	d.table("Targets", []string{"Ratio", "Measured", "Target", "Result"}, rows)
-	return d.String()
 }
 
 func writeFaults(d *document, o options, r *results, title string, faults ...metric) {

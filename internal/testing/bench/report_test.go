@@ -28,8 +28,8 @@ func TestTargetsAreRatiosOfTheMediansThatTheRunHas(t *testing.T) {
 	_, table, _ := strings.Cut(comparisonTables(options{}, r), "## Targets\n\n")
 	assert.Equal(t, `| Ratio | Measured | Target | Result |
 |---|--:|--:|--:|
-| cold: dmutex centralized ÷ TCP round trip | 1.2 | ≤ 1.5 | met |
-| many: dmutex centralized ÷ best peer (Redis ×1) | 5 | ≥ 6 | **missed** |
+| cold: dmutex centralized ÷ TCP round trip | 1.2 | ≤ 1.3 | met |
+| many: dmutex centralized ÷ best peer (Redis ×1) | 5 | ≥ 10 | **missed** |
 | holder killed: dmutex centralized ÷ lease | 1.1 | ≤ 1.5 | met |
 | holder stopped: dmutex centralized ÷ lease | never | ≤ 1.5 | **missed** |
 | cold: dmutex over TLS ÷ dmutex centralized | 1.5 | ≤ 1.25 | **missed** |

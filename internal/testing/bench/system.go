@@ -47,8 +47,9 @@ var (
 		{name: "zookeeper", label: "ZooKeeper ×3", spec: peerSpec(kindZooKeeper), nodes: 1, jit: 25 * time.Second},
 		{name: "redis", label: "Redis ×1", spec: peerSpec(kindRedis), nodes: 1},
 		{name: "redis3", label: "Redis ×3", spec: peerSpec(kindRedis), nodes: 3},
-		{name: "postgres", label: "PostgreSQL", spec: peerSpec(kindPostgres), nodes: 1},
+		onePostgres,
 	}
+	onePostgres = system{name: "postgres", label: "PostgreSQL", spec: peerSpec(kindPostgres), nodes: 1}
 
 	// The floor runs beside the workload that it bounds: the round trip beside cold, and the relay beside contended.
 	roundTrip = system{name: "round-trip", label: "TCP round trip", spec: Spec{Driver: kindFloor}}

@@ -46,8 +46,9 @@ func targets(r *results) []target {
 		}
 	}
 
-	ratio(cold.metric, standard, roundTrip, 1.5)
-	overBestPeer(repeat, 200)
+	ratio(cold.metric, standard, roundTrip, 1.3)
+	ratio(cold.metric, standard, onePostgres, 1)
+	overBestPeer(repeat, 300)
 	overBestPeer(contended, 2.5)
 	best := r.fastest(algorithms, contended.metric)
 	best.label = "best algorithm (" + best.name + ")"
@@ -55,7 +56,7 @@ func targets(r *results) []target {
 	all = append(all, target{
 		what: "contended: " + standard.label + ", smallest share", value: slices.Min(shares(r, standard)) / 100, bound: 0.25,
 	})
-	overBestPeer(many, 6)
+	overBestPeer(many, 10)
 	for _, fault := range []metric{killed, stopped} {
 		what := fmt.Sprintf("holder %s: %s ÷ lease", fault.name, standard.label)
 		all = append(all, target{what, r.median(standard, fault) / lease.Seconds(), 1.5, true})
@@ -64,7 +65,7 @@ func targets(r *results) []target {
 		ratio(clientKilled, standard, peer, 1)
 		ratio(leaderKilled, standard, peer, 1)
 	}
-	all = append(all, target{"idle: " + standard.label + ", " + idleCPU.unit, r.median(standard, idleCPU), 0.5, true})
+	all = append(all, target{"idle: " + standard.label + ", " + idleCPU.unit, r.median(standard, idleCPU), 0.25, true})
 	nearStandard(overTLS, 0.25)
 	for _, s := range stores {
 		nearStandard(s, 0.1) // as fast, but for the noise between two groups that run the same code

@@ -37,16 +37,30 @@ func Loopback(t testing.TB, fixed int) Network {
 	var addrs direct
 	for failures := 0; len(addrs) < fixed; {
 		// Linux gives higher ports to outgoing connections, so none of those takes a port while its member is down.
-		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+rand.N(22000)))
-		if err != nil {
+		addr := fmt.Sprint("127.0.0.1:", 10000+rand.N(22000))
+		if err := reserve(t, addr); err != nil {
 			failures++
 			require.Less(t, failures, 100, "find a free port: %v", err)
 			continue
 		}
-		defer listener.Close() // only at the end, so that no port is picked twice
-		addrs = append(addrs, listener.Addr().String())
+		addrs = append(addrs, addr)
 	}
 	return addrs
+}
+
+// reserve keeps other groups, in any process, from picking a free TCP port while its member is down. It does so by
+// holding the UDP port of the same number until the test ends.
+func reserve(t testing.TB, addr string) error {
+	marker, err := net.ListenPacket("udp", addr)
+	if err != nil {
+		return err
+	}
+	t.Cleanup(func() { _ = marker.Close() }) // nothing was written to it
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }
 
 // direct is loopback itself, and lists the addresses that are fixed.

@@ -3,6 +3,7 @@
 package stress
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -305,9 +306,20 @@ func BenchmarkUndiallableMember(b *testing.B) {
 		g.Launch(newcomer)
 		f.atMost(maxWait, "join-leases", inLeases(g.AwaitJoined()-began))
 		lockName.On(g, newcomer, newName())
-		assert.Contains(b, callStatus.On(g, newcomer, none{}).Error, readAddr.On(g, victim, none{}), "Status should name the member")
+		assert.Equal(b, []string{readAddr.On(g, victim, none{})}, listUnreachable.On(g, newcomer, none{}))
 		requireNoLoss(b, g, g.Running())
 	})
 }
 
 var readAddr = chaos.NewCall(func(node *dmutex.Node, _ none) (string, error) { return node.Addr(), nil })
+
+// listUnreachable returns the members that Status shows as unreachable.
+var listUnreachable = chaos.NewCall(func(node *dmutex.Node, _ none) (addrs []string, _ error) {
+	status, _ := node.Status(context.Background()) // fails too, unless such a member happens to dial this one
+	for _, m := range status.Members {
+		if m.Unreachable != "" {
+			addrs = append(addrs, m.Addr)
+		}
+	}
+	return addrs, nil
+})

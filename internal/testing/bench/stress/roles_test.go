@@ -98,12 +98,20 @@ func arrange(t testing.TB, g *chaos.Group, wanted roles) (chosen int) {
 			}
 			continue
 		}
-		misplaced := c.holderOf(wanted &^ raftLeader)
-		if misplaced < 0 {
-			misplaced = c.holderOf(raftLeader)
+		restart := []int{c.holderOf(raftLeader)}
+		switch officer := c.holderOf(wanted &^ raftLeader); {
+		case officer >= voters:
+			// Ties between candidates go by address, so restarting only the holder could pass the office round the same
+			// members for ever. It comes to a voter when all the others are on probation, and no voter is.
+			time.Sleep(leases(1))
+			restart = g.Running()[voters:]
+		case officer >= 0 && rand.N(4) == 0:
+			restart = []int{officer}
 		}
-		g.Close(misplaced)
-		join(g, misplaced)
+		for _, member := range restart {
+			g.Close(member)
+			join(g, member)
+		}
 	}
 	t.Fatalf("no member became %v", wanted)
 	return -1
