@@ -12,7 +12,8 @@ import (
 	"github.com/godmutex/go-dmutex/internal/storecall"
 )
 
-var errFull = fmt.Errorf("the group is at its limit of %d clients, or %d members in all: stop some, or use a second group",
+// ErrFull is the refusal of a client for which the view has no room.
+var ErrFull = fmt.Errorf("the group is at its limit of %d clients, or %d members in all: stop some, or use a second group",
 	membership.MaxClients, membership.MaxMembers)
 
 // calls are a client's calls on the store. Each is sent once, because a store may be asked only once to create a key.

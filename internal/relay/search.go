@@ -194,7 +194,7 @@ func (c *Client) Verdicts() []Verdict {
 // Refusal returns an error if the client cannot join, however long it waits.
 func (c *Client) Refusal() error {
 	if c.calls.full {
-		return errFull
+		return ErrFull
 	}
 	if c.groupLease != 0 || slices.ContainsFunc(c.search.entries, func(e *entry) bool { return e.refusals < finalRefusals }) {
 		return nil
