@@ -8,11 +8,8 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 )
@@ -66,24 +63,6 @@ func (cfg Config) namespace(defaultFile string) (string, error) {
 		return "", fmt.Errorf("%q cannot be a namespace: %s", namespace, faults[0])
 	}
 	return namespace, nil
-}
-
-// newClient makes a client that knows only Leases. The generated one would link every type of the Kubernetes API.
-func newClient(config *rest.Config) (*rest.RESTClient, error) {
-	scheme := runtime.NewScheme()
-	if err := coordinationv1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	config = rest.CopyConfig(config)
-	config.APIPath = "/apis"
-	config.ContentConfig = rest.ContentConfig{
-		GroupVersion:         &coordinationv1.SchemeGroupVersion,
-		ContentType:          runtime.ContentTypeProtobuf,
-		NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
-	}
-	config.QPS, config.RateLimiter = -1, nil // the members pace their own calls
-	config.NextProtos = []string{"http/1.1"} // the package's documentation says why
-	return rest.RESTClientFor(config)
 }
 
 // checkAccess tries each verb in a way that changes nothing, and names all that are refused. The server authorizes a

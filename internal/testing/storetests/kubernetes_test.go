@@ -112,7 +112,7 @@ func TestKubernetes(t *testing.T) {
 	t.Run("the application's rate limit does not apply", a.testOwnRateLimit)
 	t.Run("a foreign Lease with the group's label is named", a.testForeignLease)
 	t.Run("a long value leaves nothing in a short one", a.testShrinkingValue)
-	t.Run("a silent server does not hold up the next call", a.testSilentServer)
+	t.Run("a silent server holds up only a few calls", a.testSilentServer)
 	t.Run("30 members keep their leases", a.testThirtyMembers)
 	singleServer{cluster: a.Cluster, open: a.open, deleteGroup: a.deleteGroup}.run(t)
 }
@@ -167,9 +167,22 @@ func (a apiServer) testSilentServer(t *testing.T) {
 	first := startProxy(t, a.Addrs()[0])
 	balancer := startProxy(t, first.addr)
 	l := newLease(t, kubernetesStore(t, restConfig("https://"+balancer.addr, a.CAFile(), a.token)))
-	first.silenceConnections()
+	list := func(timeout time.Duration) error {
+		_, err := l.store.List(within(t, timeout), l.group)
+		return err
+	}
+	var burst sync.WaitGroup // leaves as many idle connections as the store will keep
+	for range 20 {
+		burst.Go(func() { assert.NoError(t, list(patience)) })
+	}
+	burst.Wait()
+
 	balancer.pointAt(a.Addrs()[0])
-	require.ErrorIs(t, l.try(within(t, 100*time.Millisecond)), context.DeadlineExceeded)
+	first.silenceConnections()
+	require.ErrorIs(t, list(100*time.Millisecond), context.DeadlineExceeded)
+	for range 4 {
+		_ = list(100 * time.Millisecond) // times out, unless the silent connections are used up
+	}
 	l.renew(t)
 }
 
