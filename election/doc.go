@@ -1,5 +1,10 @@
-// Package election picks a coordinator among a fixed list of peers, with the Bully or the ring algorithm. The live
-// peer with the highest priority wins, and among equals the one with the highest address.
+// Package election picks a coordinator among a fixed list of peers, with the Bully or the ring algorithm.
+//
+// If you want one of your replicas to be the leader, use [github.com/godmutex/go-dmutex/dmutex.Node.Lead] instead.
+// It never has two leaders at once, and this package may. An [Elector] takes silence for a crash, so each side of a
+// partition elects its own coordinator, and a paused one does not know that it has been replaced.
+//
+// The live peer with the highest priority wins, and among equals the one with the highest address.
 //
 //	elector, err := election.Start(election.Config{Transport: tcp, Peers: peers})
 //	if err != nil {
@@ -9,8 +14,4 @@
 //	for coordinator := range elector.Changes() {
 //		log.Println("now following", coordinator)
 //	}
-//
-// An election is not a lock. An [Elector] takes silence for a crash, so each side of a partition elects its own
-// coordinator, and a paused one does not know that it has been replaced. Where two at once would do harm, use
-// Node.Lead of package dmutex.
 package election
