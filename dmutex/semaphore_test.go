@@ -239,5 +239,10 @@ func TestBadInputToTheSemaphoreAndItsOptionsSaysWhatIsWrong(t *testing.T) {
 	} {
 		assert.ErrorContains(t, err, want)
 	}
+	hold := takeSlot(t, node, "api", 1)
+	for _, name := range []string{"api", "api[any slot]"} {
+		assert.ErrorContains(t, node.Revoke(ctx, name, hold.Token()), `name the slot, as in "api[slot 0]"`)
+	}
+	assert.NotContains(t, node.Revoke(ctx, "api[slot 1]", hold.Token()).Error(), "name the slot")
 	takeSlot(t, node, huge[:1013], 1024, dmutex.Note(huge[:1024]))
 }

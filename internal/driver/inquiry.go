@@ -9,6 +9,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/grant"
 	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/names"
 )
 
 // An inquiry connects one of the engine's to the goroutine that waits for its answers. It keeps only the latest, so that
@@ -86,10 +87,22 @@ func (d *Driver) Revoke(ctx context.Context, name string, token int64, by string
 	case a.err != nil || a.revoked:
 		return a.err
 	case len(a.holders) == 0:
-		return fmt.Errorf("%w: nobody holds %q, with token %d or any other", ErrNotHeld, name, token)
+		return fmt.Errorf("%w: nobody holds %q, with token %d or any other%s", ErrNotHeld, name, token, slotHint(name))
 	default:
 		return fmt.Errorf("%w: %q is held by %q with token %d, not %d", ErrNotHeld, name, a.holders[0].Addr, a.holders[0].Token, token)
 	}
+}
+
+// slotHint is for the caller who gives a semaphore's name, and would otherwise conclude that its stuck hold is over.
+func slotHint(name string) string {
+	semaphore, slot, ok := names.ParseSlot(name)
+	switch {
+	case !ok:
+		semaphore = name
+	case slot >= 0:
+		return ""
+	}
+	return fmt.Sprintf("; if it is a semaphore, name the slot, as in %q", names.Slot(semaphore, 0))
 }
 
 func (d *Driver) endInquiry(q *inquiry) {
