@@ -108,6 +108,21 @@ func TestStatusOfAWitnessIsThatOfTheGroup(t *testing.T) {
 	})
 }
 
+func TestStatusOfAWitnessShowsTheHoldOfAMemberThatHasJustJoined(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGroup(t, dmutex.Config{Voters: addresses(1), Logger: zap.NewNop()})
+		witness, err := g.tryJoin("m00", func(cfg *dmutex.Config) { cfg.Witness = true })
+		require.NoError(t, err)
+		for i := range 5 {
+			time.Sleep(lease / 7) // so that the joins fall at different times between the witness's own listings
+			newcomer, err := g.tryJoin(fmt.Sprint("newcomer-", i), func(*dmutex.Config) {})
+			require.NoError(t, err)
+			defer letGo(acquire(t, newcomer, newcomer.Addr()))
+			require.Len(t, statusOf(t, witness).Locks, i+1)
+		}
+	})
+}
+
 func TestStatusListsASilentWitnessWithoutAnErrorOrALongWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		nodes := pairWithWitness(t)

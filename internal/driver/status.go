@@ -3,14 +3,21 @@ package driver
 import (
 	"context"
 	"runtime"
+	"time"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/status"
 )
 
-// namesPerEvent is about the most requests and names that the driver itself looks at in one event.
-const namesPerEvent = 2048
+const (
+	// namesPerEvent is about the most requests and names that the driver itself looks at in one event.
+	namesPerEvent = 2048
+
+	// RefreshView looks for its listing this often, and for this long. Status must also work while the store is down.
+	refreshPoll     = 5 * time.Millisecond
+	refreshPatience = 500 * time.Millisecond
+)
 
 // Status asks every member what it holds and awaits. It returns a report even with an error, unless it asked nobody.
 func (d *Driver) Status(ctx context.Context) (*status.Report, error) {
@@ -42,6 +49,22 @@ func (h *statusHost) View() *membership.View {
 	d.beginEvent()
 	defer d.endEvent()
 	return d.member.View()
+}
+
+func (h *statusHost) RefreshView(ctx context.Context) {
+	d := (*Driver)(h)
+	ctx, cancel := context.WithTimeout(ctx, refreshPatience)
+	defer cancel()
+	began := d.beginEvent().Mono
+	d.endEvent()
+	for ctx.Err() == nil {
+		current := d.member.CatchUp(d.beginEvent(), began)
+		d.endEvent()
+		if current {
+			return
+		}
+		time.Sleep(refreshPoll)
+	}
 }
 
 func (h *statusHost) Voters() (inForce []string, change *status.VoterChange) {

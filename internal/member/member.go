@@ -197,6 +197,16 @@ func (m *Member) Expire(now Time, cause error) {
 	m.membership.Lapse(now, cause)
 }
 
+// CatchUp is membership.Machine.CatchUp. A member that no longer reads the store has nothing to wait for.
+func (m *Member) CatchUp(now Time, since time.Duration) bool {
+	m.Check(now)
+	if !m.runsMembership() {
+		return true
+	}
+	defer m.finish()
+	return m.membership.CatchUp(now, since)
+}
+
 // FailStoreCalls has every later call on the store fail with err, until that is set to nil. It is for tests.
 func (m *Member) FailStoreCalls(err error) { m.storeFault = err }
 

@@ -16,6 +16,7 @@ type lister struct {
 	needed    bool          // a listing should start as soon as notBefore allows
 	pending   []listing     // under way; the first to succeed counts
 	startedAt time.Duration // of the last
+	currentAt time.Duration // when the last listing that counted began; it shows every write from before then
 	notBefore time.Duration
 	patience  time.Duration // with a listing, before another starts beside it; it grows while the store is slow
 
@@ -100,7 +101,7 @@ func (l *lister) accept(result storecall.Result) bool {
 		return false
 	}
 	// The listings that overlapped this one are dropped, as they might show an earlier instant.
-	l.pending, l.notBefore = nil, 0
+	l.currentAt, l.pending, l.notBefore = l.pending[at].startedAt, nil, 0
 	return true
 }
 

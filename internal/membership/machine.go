@@ -161,6 +161,17 @@ func (m *Machine) Hint(now Time, epoch uint64) {
 	m.step()
 }
 
+// CatchUp reports whether View is known to include every change from before the given time. If not, it asks for a listing.
+func (m *Machine) CatchUp(now Time, since time.Duration) bool {
+	if m.lister.currentAt >= since {
+		return true
+	}
+	m.CheckLease(now)
+	m.lister.request()
+	m.step()
+	return false
+}
+
 func (m *Machine) hint(epoch uint64) {
 	if view := m.snapshot.view; view == nil || epoch > view.Epoch {
 		m.lister.hint(epoch)

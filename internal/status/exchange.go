@@ -35,6 +35,9 @@ type Host interface {
 	// View returns the newest view that the member has read, or nil.
 	View() *membership.View
 
+	// RefreshView reads the view from the store. It gives up soon if the store does not answer.
+	RefreshView(context.Context)
+
 	// Voters returns the voters in force as the member knows them, and the change that is under way or nil.
 	Voters() (inForce []string, change *VoterChange)
 

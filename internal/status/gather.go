@@ -49,6 +49,9 @@ func (e *Exchange) Gather(ctx context.Context, query Query) (*Report, error) {
 	defer cancel(nil)
 	defer context.AfterFunc(e.running, func() { cancel(context.Cause(e.running)) })()
 
+	if e.config.Witness { // nobody tells it of a new view, so it would miss the claims of a member that has just joined
+		e.host.RefreshView(ctx)
+	}
 	voters, change := e.host.Voters()
 	stale, respondents := e.host.NotServing(), e.respondents(voters)
 	var asking sync.WaitGroup
