@@ -1,6 +1,8 @@
 package kubernetes
 
 import (
+	"bytes"
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -45,7 +47,25 @@ func newClient(config *rest.Config) (*rest.RESTClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rest.RESTClientForConfigAndClient(config, &http.Client{Transport: transport, Timeout: config.Timeout})
+	return rest.RESTClientForConfigAndClient(config, &http.Client{Transport: wholeReplies{transport}, Timeout: config.Timeout})
+}
+
+// wholeReplies reads each reply to its end before client-go sees it. client-go would write to standard error, past the
+// node's logger, whenever a call times out or the server dies in the middle of a reply.
+type wholeReplies struct{ next http.RoundTripper }
+
+func (w wholeReplies) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := w.next.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, err
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, nil
 }
 
 func newTransport(config *rest.Config) (http.RoundTripper, error) {

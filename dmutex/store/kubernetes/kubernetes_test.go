@@ -1,7 +1,11 @@
 package kubernetes
 
 import (
+	"bytes"
 	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
 // The tests that need an API server are in internal/testing/storetests.
@@ -35,6 +40,22 @@ func TestNewRefusesAConfigWithoutAServer(t *testing.T) {
 		_, err := New(t.Context(), config, Config{Namespace: "/"})
 		assert.ErrorContains(t, err, "rest.InClusterConfig")
 	}
+}
+
+func TestAReplyThatBreaksOffIsAnErrorAndIsNotLogged(t *testing.T) {
+	defer klog.CaptureState().Restore()
+	var logged bytes.Buffer
+	klog.LogToStderr(false)
+	klog.SetOutput(&logged)
+
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "100")
+		_, _ = io.WriteString(w, "too short")
+	}))
+	defer server.Close()
+	_, err := New(t.Context(), &rest.Config{Host: server.URL}, Config{Namespace: "app"})
+	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.Empty(t, logged.String())
 }
 
 func TestAGroupNamedAfterAnothersLabelIsSeparate(t *testing.T) {
