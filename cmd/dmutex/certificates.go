@@ -107,5 +107,8 @@ func (c *credentials) verify(host string) error {
 		})
 		return err
 	}
+	if host == "" { // nobody dials it
+		return verifyFor(x509.ExtKeyUsageClientAuth)
+	}
 	return cmp.Or(verifyFor(x509.ExtKeyUsageServerAuth), verifyFor(x509.ExtKeyUsageClientAuth))
 }

@@ -116,6 +116,12 @@ func (f *flags) parse(args []string) (operands []string, err error) {
 	return operands, nil
 }
 
+// typed reports whether a flag was on the command line, and not only in the environment.
+func (f *flags) typed(name string) (found bool) {
+	f.set.Visit(func(set *flag.Flag) { found = found || set.Name == name })
+	return found
+}
+
 func variableOf(name string) string {
 	return "DMUTEX_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }

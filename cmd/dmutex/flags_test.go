@@ -20,7 +20,7 @@ func TestMistakesGetAMessageWithTheRightForm(t *testing.T) {
 		{"serve --listen 127.0.0.1", "", `--listen: "127.0.0.1" is not a host and a port: write host:port, as in`},
 		{"serve --voters a:1,b", "", `--voters: "b" is not a host and a port`},
 		{"serve --voters ::1:7000", "", "[::1]:7000"},
-		{"serve --voters :7000", "", "a voter needs a host and a fixed port"},
+		{"serve --voters :7000", "", "it needs a host and a fixed port"},
 		{"serve --voters a:1, b:1", "", "quote it"},
 		{"serve --lease 5", "", `--lease: "5" is not a duration: write a number and a unit, as in 5s`},
 		{"serve", "DMUTEX_LEASE=5", `DMUTEX_LEASE, for --lease: "5" is not a duration`},

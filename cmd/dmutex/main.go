@@ -1,6 +1,7 @@
 // Dmutex runs commands under a cluster-wide lock, votes as a witness, and shows who holds and awaits each lock.
 //
 //	dmutex serve  --listen ADDR --group G --voters A,B,C [--clients] [--http ADDR]
+//	dmutex run    --via ADDR[,ADDR] --group G [--shared] [--wait D] NAME -- COMMAND...
 //	dmutex run    --listen ADDR --group G --voters A,B,C [--shared] [--wait D] NAME -- COMMAND...
 //	dmutex status --group G [--lock NAME] [--watch] [--json] ADDR
 //	dmutex revoke --group G --token T ADDR NAME

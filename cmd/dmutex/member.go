@@ -29,12 +29,12 @@ type member struct {
 
 func (m *member) defineFlags(f *flags) {
 	m.config.Lease = 5 * time.Second
-	f.address(&m.listen, "listen", "`host:port` to listen on; port 0 picks a free one (required)")
+	f.address(&m.listen, "listen", "`host:port` to listen on; port 0 picks a free one")
 	f.address(&m.advertise, "advertise", "`host:port` at which others reach this process, if not --listen")
 	f.text(&m.config.Group, "group", "the group's `name` (required)")
-	f.value("voters", "the addresses `a,b,c` of the voters, the same for all members (required)", votersInto(&m.config.Voters))
+	f.value("voters", "the addresses `a,b,c` of the voters, the same for all members", addressesInto(&m.config.Voters))
 	f.value("former-voters", "while --voters is being changed, the addresses `a,b,c` that it had before",
-		votersInto(&m.config.FormerVoters))
+		addressesInto(&m.config.FormerVoters))
 	f.duration(&m.config.Lease, 50*time.Millisecond, "lease", "the group's lease, a `duration` (default 5s)")
 	f.value("algorithm", "the group's algorithm, by `name`: centralized (default), token-ring, ricart-agrawala or maekawa",
 		func(text string) error { return m.config.Algorithm.UnmarshalText([]byte(text)) })
@@ -49,45 +49,53 @@ func (m *member) defineFlags(f *flags) {
 	m.security.defineFlags(f)
 }
 
-// votersInto returns the parser of a flag that lists voters.
-func votersInto(target *[]string) func(string) error {
+// addressesInto returns the parser of a flag that lists addresses to dial.
+func addressesInto(target *[]string) func(string) error {
 	return func(text string) error {
 		*target = strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-		return checkVoters(*target)
+		return checkDialable(*target)
 	}
 }
 
-func checkVoters(voters []string) error {
-	if len(voters) == 0 {
+func checkDialable(addrs []string) error {
+	if len(addrs) == 0 {
 		return errors.New("the list is empty: write it as in a:7000,b:7000,c:7000")
 	}
-	for _, voter := range voters {
-		if err := checkAddress(voter); err != nil {
+	for _, addr := range addrs {
+		if err := checkAddress(addr); err != nil {
 			return err
 		}
-		if strings.HasPrefix(voter, ":") || strings.HasSuffix(voter, ":0") {
-			return fmt.Errorf("nobody can dial %q: a voter needs a host and a fixed port, as in app-0:7000", voter)
+		if strings.HasPrefix(addr, ":") || strings.HasSuffix(addr, ":0") {
+			return fmt.Errorf("nobody can dial %q: it needs a host and a fixed port, as in app-0:7000", addr)
 		}
 	}
 	return nil
 }
 
-// tooManyArguments returns the error for surplus operands, which are often the rest of an unquoted list of voters.
+// tooManyArguments returns the error for surplus operands, which are often the rest of an unquoted list of addresses.
 func tooManyArguments(f *flags, operands []string) error {
 	if slices.ContainsFunc(operands, func(s string) bool { return checkAddress(strings.Trim(s, ",")) == nil }) {
-		return f.usageError(`too many arguments: if --voters has spaces, quote it, as in --voters "a:7000, b:7000"`)
+		list := "--voters"
+		if f.typed("via") {
+			list = "--via"
+		}
+		return f.usageError(fmt.Sprintf(`too many arguments: if %s has spaces, quote it, as in %[1]s "a:7000, b:7000"`, list))
 	}
 	return f.usageError("too many arguments")
 }
 
-// openTransport reads the secrets or certificates, starts to listen, and completes m.config.
+// openTransport reads the secrets or certificates, starts to listen unless it is a client, and completes m.config.
 func (m *member) openTransport(logger *zap.Logger) (err error) {
 	host, _, _ := net.SplitHostPort(cmp.Or(m.advertise, m.listen)) // the flags have been checked
 	if m.tcpConfig, err = m.security.transportConfig(host, logger); err != nil {
 		return err
 	}
 	m.tcpConfig.Advertise = m.advertise
-	m.tcp, err = transport.ListenTCP(m.listen, m.tcpConfig)
+	if len(m.config.Via) > 0 {
+		m.tcp, err = transport.DialTCP(m.tcpConfig)
+	} else {
+		m.tcp, err = transport.ListenTCP(m.listen, m.tcpConfig)
+	}
 	if errors.As(err, new(net.Error)) { // the port or the resolver, which may work next time
 		return exit{exitUnavailable, err}
 	}

@@ -22,11 +22,17 @@ import (
 	"github.com/godmutex/go-dmutex/transport"
 )
 
-const runHelp = `Usage: dmutex run --listen ADDR --group G --voters A,B,C [flags] NAME -- COMMAND...
+const runHelp = `Usage: dmutex run --via ADDR[,ADDR] --group G [flags] NAME -- COMMAND...
+       dmutex run --listen ADDR --group G --voters A,B,C [flags] NAME -- COMMAND...
 
 Join the group, take the lock NAME, run COMMAND, release the lock and leave.
 COMMAND gets the standard streams, signals, and the hold's fencing token in
 DMUTEX_TOKEN. If the lock is lost, it is killed at once, with all it started.
+
+With --via, run is a client, and opens no port. It dials members of the group,
+such as those of "dmutex serve --clients", or a load balancer in front of them,
+and takes the group's settings. It fails at once if nothing listens there.
+Without --via it is a member, which needs --listen, --voters and those settings.
 
 With --limit N, up to N commands run at once, each with its own DMUTEX_SLOT from
 0 to N-1. Give every run of NAME a --limit: one without it takes another lock.
@@ -43,13 +49,13 @@ Exit status: that of COMMAND, or 128 plus the signal that ended it, or
   64   bad flags, or settings, a secret or a certificate that the group refuses
   69   cannot listen
   70   the lock was lost while COMMAND ran
-  75   --wait ran out, and COMMAND was not run
+  75   --wait ran out, or --via found no member or no room; COMMAND was not run
   126  COMMAND cannot be run
   127  COMMAND was not found
 
 Example:
-  dmutex run --listen 10.0.0.9:0 --group jobs --secret-file /etc/dmutex/secret \
-      --voters 10.0.0.1:7000,10.0.0.2:7000,10.0.0.3:7000 --wait 1m backup -- ./backup.sh
+  dmutex run --via 10.0.0.1:7000,10.0.0.2:7000,10.0.0.3:7000 --group jobs \
+      --secret-file /etc/dmutex/secret --wait 1m backup -- ./backup.sh
 `
 
 // runPriority is the lowest, because a coordinator that leaves as soon as its command ends would disturb the group.
@@ -66,6 +72,8 @@ type runner struct {
 	minHold time.Duration
 	name    string
 	command []string
+
+	takesGroupLease bool // it is a client, and --lease was not given
 
 	began        time.Time
 	directory    string // the path of the working directory when run began
@@ -120,6 +128,8 @@ func (r *runner) interruptedBy(signal os.Signal) error {
 
 func (r *runner) parse(args []string) error {
 	f := newFlags("run", runHelp)
+	f.value("via", "be a client of the members at the addresses `a,b,c`, in place of --listen and --voters",
+		addressesInto(&r.config.Via))
 	f.toggle(&r.shared, "shared", "take a read lock, which excludes only writers")
 	f.value("limit", "let this `number` of commands run at once, as a semaphore does", r.parseLimit)
 	f.text(&r.note, "note", "`text` that status shows with this claim, such as a job's ID")
@@ -148,7 +158,7 @@ func (r *runner) parse(args []string) error {
 	if err := r.checkRequest(operands[0]); err != nil {
 		return err
 	}
-	if err := f.require("listen", "group", "voters"); err != nil {
+	if err := r.chooseForm(f); err != nil {
 		return err
 	}
 	r.name, r.command, r.hasWait = operands[0], command, f.given["wait"]

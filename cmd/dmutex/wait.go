@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/internal/relay"
 	"github.com/godmutex/go-dmutex/transport"
 )
 
@@ -17,6 +18,8 @@ const (
 	graceLeases = 3
 
 	rejectionCheckInterval = 200 * time.Millisecond
+
+	unreachedFormat = "could not reach the group for %q, and gave up: "
 )
 
 // acquire joins and locks. If it has joined, it returns the node even with an error.
@@ -30,13 +33,16 @@ func (r *runner) acquire(ctx context.Context) (*dmutex.Node, *dmutex.Hold, error
 
 	joining, cancel := r.withinWait(ctx, max(r.waitLeft(), graceLeases*r.config.Lease))
 	defer cancel()
-	node, err := dmutex.Join(joining, r.config)
-	if err != nil && joining.Err() == nil {
-		return nil, nil, exit{exitUsage, err} // Join gives up by itself only over settings
-	}
-	if err != nil {
+	node, err := dmutex.Join(joining, r.joinConfig())
+	switch {
+	case errors.Is(err, relay.ErrFull):
+		return nil, nil, exit{exitTimedOut, fmt.Errorf(unreachedFormat+"%w", r.name, relay.ErrFull)}
+	case err != nil && joining.Err() == nil && !errors.Is(err, dmutex.ErrNoQuorum):
+		return nil, nil, exit{exitUsage, err} // otherwise Join gives up by itself only over settings
+	case err != nil:
 		return nil, nil, r.explainFailure(ctx, err)
 	}
+	r.config.Lease = leaseOf(node)
 	joined.Store(node)
 
 	hold, err := r.lock(ctx, node)
@@ -93,7 +99,7 @@ func (r *runner) awaitRejection(ctx context.Context, joined *atomic.Pointer[dmut
 		if node != nil && node.Err() == nil {
 			continue
 		}
-		if err := r.refusalByVoters(); err != nil {
+		if err := r.refusal(node != nil); err != nil {
 			return exit{exitUsage, err}
 		}
 		if err := r.mismatch(node); err != nil {
@@ -102,8 +108,14 @@ func (r *runner) awaitRejection(ctx context.Context, joined *atomic.Pointer[dmut
 	}
 }
 
-// refusalByVoters returns an error if the voters refuse this process, whichever of its lists is in force.
-func (r *runner) refusalByVoters() error {
+// refusal returns an error if the group refuses this process, whichever of its lists of voters is in force.
+func (r *runner) refusal(hasJoined bool) error {
+	if len(r.config.Via) > 0 {
+		if !hasJoined {
+			return nil // a client's Join finds that out by itself
+		}
+		return r.refusalAtVia()
+	}
 	if former := r.config.FormerVoters; len(former) > 0 && r.refusalByMajority(former) == nil {
 		return nil
 	}
@@ -144,11 +156,10 @@ func (r *runner) explainFailure(ctx context.Context, err error) error {
 	if rejection := context.Cause(ctx); rejection != nil {
 		return rejection
 	}
-	const prefix = "could not reach the group for %q, and gave up: "
 	if errors.Is(err, dmutex.ErrNoQuorum) {
-		return exit{exitTimedOut, fmt.Errorf(prefix+"no quorum: %w", r.name, obstacleIn(err))}
+		return exit{exitTimedOut, fmt.Errorf(unreachedFormat+"no quorum: %w", r.name, obstacleIn(err))}
 	}
-	return exit{exitTimedOut, fmt.Errorf(prefix+"a member does not answer, and `dmutex status` shows which", r.name)}
+	return exit{exitTimedOut, fmt.Errorf(unreachedFormat+"a member does not answer, and `dmutex status` shows which", r.name)}
 }
 
 // obstacleIn returns the reason for ErrNoQuorum, which the library wraps last, after the context's error and

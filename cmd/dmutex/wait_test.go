@@ -51,18 +51,24 @@ func TestRunGoesOnWhenAMinorityOfVotersRefusesIt(t *testing.T) {
 }
 
 // restartWhileRunWaits has a run wait for a lock, and then replaces the only voter with one that has other settings.
-func restartWhileRunWaits(t *testing.T, secretFile, newSecret string, change func(*dmutex.Config)) *process {
+func restartWhileRunWaits(t *testing.T, asClient bool, secretFile, newSecret string, change func(*dmutex.Config)) *process {
 	addr := freePorts(t, "127.0.0.1", 1)[0]
 	listenWith := func(secret string) func(*dmutex.Config) {
 		return func(cfg *dmutex.Config) {
 			require.NoError(t, cfg.Transport.Close())
-			tcp, err := transport.ListenTCP(addr, transport.TCPConfig{Secret: []byte(secret), Logger: zap.NewNop()})
-			require.NoError(t, err)
-			cfg.Transport, cfg.Voters = tcp, []string{addr}
+			// A process that another test is starting has a copy of the port's last listener until it calls exec.
+			require.EventuallyWithT(t, func(c *assert.CollectT) {
+				tcp, err := transport.ListenTCP(addr, transport.TCPConfig{Secret: []byte(secret), Logger: zap.NewNop()})
+				require.NoError(c, err)
+				cfg.Transport, cfg.Voters = tcp, []string{addr}
+			}, patience, 5*time.Millisecond)
 		}
 	}
 	c := newCluster(t, listenWith(secret))
 	c.hold("x")
+	if asClient {
+		c.env = clientEnv(addr)
+	}
 	p := c.shell("x", "echo ran", "--secret-file", secretFile)
 	p.stderr.await(t, "waiting for")
 	p.signal(syscall.SIGSTOP) // or it might be the first member of the new group, and decide its algorithm
@@ -74,28 +80,36 @@ func restartWhileRunWaits(t *testing.T, secretFile, newSecret string, change fun
 
 func TestGroupChangesWhileRunWaits(t *testing.T) {
 	t.Parallel()
+	t.Run("as a member", func(t *testing.T) {
+		testGroupChanges(t, false, `--algorithm is "centralized" here and "maekawa" there`)
+	})
+	t.Run("as a client", func(t *testing.T) { testGroupChanges(t, true, `its --algorithm is "maekawa"`) })
+}
+
+func testGroupChanges(t *testing.T, asClient bool, otherAlgorithm string) {
+	t.Parallel()
 	const newSecret = "the secret that came later"
 	t.Run("run follows its secret file", func(t *testing.T) {
 		t.Parallel()
 		file := writeFile(t, secret)
-		p := restartWhileRunWaits(t, file, newSecret, func(*dmutex.Config) {
+		p := restartWhileRunWaits(t, asClient, file, newSecret, func(*dmutex.Config) {
 			require.NoError(t, os.WriteFile(file, []byte(newSecret), 0o600))
 		})
 		assert.Equal(t, "ran\n", p.exits(0).stdout.String())
 	})
 	t.Run("run exits if it is left with the old secret", func(t *testing.T) {
 		t.Parallel()
-		p := restartWhileRunWaits(t, writeFile(t, secret), newSecret, func(*dmutex.Config) {}).exits(exitUsage)
+		p := restartWhileRunWaits(t, asClient, writeFile(t, secret), newSecret, func(*dmutex.Config) {}).exits(exitUsage)
 		assert.Contains(t, lastLine(&p.stderr), "different secret")
 	})
 	t.Run("run exits if the algorithm now differs", func(t *testing.T) {
 		t.Parallel()
-		p := restartWhileRunWaits(t, writeFile(t, secret), secret, func(cfg *dmutex.Config) { cfg.Algorithm = dmutex.Maekawa })
-		assert.Contains(t, lastLine(&p.exits(exitUsage).stderr), `--algorithm is "centralized" here and "maekawa" there`)
+		p := restartWhileRunWaits(t, asClient, writeFile(t, secret), secret, func(cfg *dmutex.Config) { cfg.Algorithm = dmutex.Maekawa })
+		assert.Contains(t, lastLine(&p.exits(exitUsage).stderr), otherAlgorithm)
 	})
 	t.Run("run exits if the group's name now differs", func(t *testing.T) {
 		t.Parallel()
-		p := restartWhileRunWaits(t, writeFile(t, secret), secret, func(cfg *dmutex.Config) { cfg.Group = "bank" })
+		p := restartWhileRunWaits(t, asClient, writeFile(t, secret), secret, func(cfg *dmutex.Config) { cfg.Group = "bank" })
 		assert.Contains(t, lastLine(&p.exits(exitUsage).stderr), `--group is "jobs" here and "bank" there`)
 	})
 }
