@@ -223,3 +223,23 @@ func TestClientsOverTCP(t *testing.T) {
 	clients.Wait()
 	require.Equal(t, 60, count)
 }
+
+func TestAFullGroupRefusesAClientUntilAnotherLeaves(t *testing.T) {
+	if testing.Short() {
+		t.Skip("joins a thousand clients")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		g := newGroup(t, dmutex.Config{Store: store.NewMemory(), Logger: zap.NewNop()})
+		g.join("server")
+		g.config = dmutex.Config{Group: g.config.Group, Logger: zap.NewNop(), Via: []string{"server"}}
+		clients := g.join(addresses(1008)...)
+
+		began := time.Now()
+		_, err := g.tryJoin("surplus")
+		require.ErrorContains(t, err, "the group is at its limit of 1008 clients")
+		require.Less(t, time.Since(began), lease/5)
+
+		require.NoError(t, clients[0].Close())
+		requireFree(t, g.join("successor")[0], "x")
+	})
+}
