@@ -179,7 +179,8 @@ func TestAWitnessIsReadyWithoutALeaseUntilTheStoreFails(t *testing.T) {
 		witness, other := <-witnesses, <-witnesses
 		defer witness.Close()
 		expect(t, witness, values{"dmutex_ready": 1, "dmutex_lease_remaining_seconds": 0, "dmutex_members": 0})
-		require.NoError(t, other.Close())
+		defer other.Close()
+		network.Cut("a", "b") // closing the other would not do, as a voter that leaves cleanly takes its vote with it
 		time.Sleep(2 * lease)
 		expect(t, witness, values{"dmutex_ready": 0})
 	})
