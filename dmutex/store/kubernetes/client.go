@@ -3,8 +3,8 @@ package kubernetes
 import (
 	"bytes"
 	"io"
-	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -12,18 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 )
 
-const (
-	// maxIdleConnections is small because, when an API server goes silent, each idle connection to it swallows one attempt
-	// to renew. A member makes 16 attempts in a lease, and client-go's own transport would keep 25 connections.
-	maxIdleConnections = 3
-
-	// These are the same as client-go's.
-	dialTimeout      = 30 * time.Second
-	handshakeTimeout = 10 * time.Second
-	idleTimeout      = 90 * time.Second
-)
+// maxSilence is how long calls may go without any reply before the idle connections are taken for dead. It is less than
+// the time between a member's attempts to renew the default lease.
+const maxSilence = 250 * time.Millisecond
 
 // newClient makes a client that knows only Leases. The generated one would link every type of the Kubernetes API.
 func newClient(config *rest.Config) (*rest.RESTClient, error) {
@@ -40,14 +34,40 @@ func newClient(config *rest.Config) (*rest.RESTClient, error) {
 	}
 	config.QPS, config.RateLimiter = -1, nil // the members pace their own calls
 	config.NextProtos = []string{"http/1.1"} // the package's documentation says why
-	transport, err := newTransport(config)
+	config.WrapTransport = transport.Wrappers(func(pool http.RoundTripper) http.RoundTripper {
+		return wholeReplies{&silenceGuard{pool: pool}}
+	}, config.WrapTransport)
+	return rest.RESTClientFor(config)
+}
+
+// A silenceGuard closes the idle connections when the server stops answering, so that the next call dials again and may
+// reach another server. Otherwise each of up to 25 connections would swallow an attempt to renew, and a lease has room for
+// only about ten. Keeping fewer connections would cost a burst of calls a TLS handshake each.
+type silenceGuard struct {
+	pool http.RoundTripper
+
+	mu           sync.Mutex
+	waitingSince time.Time // the start of the first call after the last reply, or zero if there has been none
+}
+
+func (g *silenceGuard) RoundTrip(request *http.Request) (*http.Response, error) {
+	g.mu.Lock()
+	if g.waitingSince.IsZero() {
+		g.waitingSince = time.Now()
+	}
+	silent := time.Since(g.waitingSince) > maxSilence
+	g.mu.Unlock()
+	if silent {
+		utilnet.CloseIdleConnectionsFor(g.pool)
+	}
+
+	response, err := g.pool.RoundTrip(request)
 	if err == nil {
-		transport, err = rest.HTTPWrappersForConfig(config, transport) // adds the credentials
+		g.mu.Lock()
+		g.waitingSince = time.Time{}
+		g.mu.Unlock()
 	}
-	if err != nil {
-		return nil, err
-	}
-	return rest.RESTClientForConfigAndClient(config, &http.Client{Transport: wholeReplies{transport}, Timeout: config.Timeout})
+	return response, err
 }
 
 // wholeReplies reads each reply to its end before client-go sees it. client-go would write to standard error, past the
@@ -66,25 +86,4 @@ func (w wholeReplies) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	return response, nil
-}
-
-func newTransport(config *rest.Config) (http.RoundTripper, error) {
-	if config.Transport != nil {
-		return config.Transport, nil
-	}
-	tlsConfig, err := rest.TLSConfigFor(config)
-	if err != nil {
-		return nil, err
-	}
-	transport := &http.Transport{
-		Proxy: config.Proxy, DialContext: config.Dial, TLSClientConfig: tlsConfig, DisableCompression: config.DisableCompression,
-		MaxIdleConnsPerHost: maxIdleConnections, TLSHandshakeTimeout: handshakeTimeout, IdleConnTimeout: idleTimeout,
-	}
-	if transport.DialContext == nil { // a dial outlives the call that began it, so it needs a limit of its own
-		transport.DialContext = (&net.Dialer{Timeout: dialTimeout}).DialContext
-	}
-	if transport.Proxy == nil {
-		transport.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
-	}
-	return transport, nil
 }

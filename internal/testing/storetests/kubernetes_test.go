@@ -112,7 +112,7 @@ func TestKubernetes(t *testing.T) {
 	t.Run("the application's rate limit does not apply", a.testOwnRateLimit)
 	t.Run("a foreign Lease with the group's label is named", a.testForeignLease)
 	t.Run("a long value leaves nothing in a short one", a.testShrinkingValue)
-	t.Run("a silent server holds up only a few calls", a.testSilentServer)
+	t.Run("a silent server does not hold up the next call", a.testSilentServer)
 	t.Run("30 members keep their leases", a.testThirtyMembers)
 	singleServer{cluster: a.Cluster, open: a.open, deleteGroup: a.deleteGroup}.run(t)
 }
@@ -171,7 +171,7 @@ func (a apiServer) testSilentServer(t *testing.T) {
 		_, err := l.store.List(within(t, timeout), l.group)
 		return err
 	}
-	var burst sync.WaitGroup // leaves as many idle connections as the store will keep
+	var burst sync.WaitGroup // leaves many idle connections
 	for range 20 {
 		burst.Go(func() { assert.NoError(t, list(patience)) })
 	}
@@ -179,10 +179,7 @@ func (a apiServer) testSilentServer(t *testing.T) {
 
 	balancer.pointAt(a.Addrs()[0])
 	first.silenceConnections()
-	require.ErrorIs(t, list(100*time.Millisecond), context.DeadlineExceeded)
-	for range 4 {
-		_ = list(100 * time.Millisecond) // times out, unless the silent connections are used up
-	}
+	require.ErrorIs(t, list(300*time.Millisecond), context.DeadlineExceeded)
 	l.renew(t)
 }
 
@@ -215,6 +212,8 @@ func (a apiServer) testThirtyMembers(t *testing.T) {
 	before, duration := a.calls(t), testflag.Size(lease, 12*lease)
 	time.Sleep(duration)
 	t.Logf("the server took %.1f calls a second", float64(a.calls(t)-before)/duration.Seconds())
+	assert.Positive(t, a.countRequests(t, `code="200".*`))
+	assert.Zero(t, a.countRequests(t, `code="429".*`), "calls that the server has throttled")
 	for i, node := range nodes {
 		assert.NoError(t, holds[i].Err())
 		assert.Zero(t, node.Stats().Lapses)
@@ -248,7 +247,10 @@ func TestKubernetesSendsAWriteOnceAndTrustsOnlyTheServersRefusal(t *testing.T) {
 }
 
 // calls returns how many requests for Leases the server has answered, by its own count.
-func (a apiServer) calls(t *testing.T) int {
+func (a apiServer) calls(t *testing.T) int { return a.countRequests(t, ".*") }
+
+// countRequests counts those whose labels before the resource match a pattern.
+func (a apiServer) countRequests(t *testing.T, labels string) int {
 	metrics := string(a.call(t, http.MethodGet, "/metrics", ""))
-	return sumOf(t, `(?m)^apiserver_request_total\{.*resource="leases".*\} (\d+)$`, strings.NewReader(metrics))
+	return sumOf(t, `(?m)^apiserver_request_total\{`+labels+`resource="leases".*\} (\d+)$`, strings.NewReader(metrics))
 }
