@@ -80,13 +80,17 @@ func (g *Group) Recheck(hold Hold) Hold {
 	})
 }
 
-// AwaitProgress waits until, under the load, every member has held every busy name anew, and somebody the long one.
+// AwaitProgress waits until, under the load, every member has held every busy name anew, and somebody the long one. If
+// the load has a semaphore, every member must also have been granted a slot.
 func (g *Group) AwaitProgress() {
 	g.t.Helper()
 	since := Now()
 	for i, p := range g.processes {
 		for _, name := range busyNames {
 			g.await(fmt.Sprintf("member %d to get %q", i, name), func() bool { return p.lastValid[name] > since })
+		}
+		if g.Revocations {
+			g.await(fmt.Sprintf("member %d to get a slot", i), func() bool { return p.lastSlot > since })
 		}
 	}
 	g.await(fmt.Sprintf("anybody to hold %q", longName), func() bool {

@@ -39,15 +39,30 @@ func tormentTime() time.Duration {
 func startEmbedded(t testing.TB, algorithm dmutex.Algorithm, members int, network func(testing.TB, int) Network) *Group {
 	return Start(t, Config{
 		Members: members, Voters: 3, Network: network(t, members), Algorithm: algorithm, Lease: lease,
-		Election: []election.Algorithm{election.Bully, election.Ring}[rand.N(2)],
+		Election: anyElection(),
 	})
+}
+
+func anyElection() election.Algorithm {
+	return []election.Algorithm{election.Bully, election.Ring}[rand.N(2)]
+}
+
+func TestClientsBehindABalancer(t *testing.T) {
+	t.Parallel()
+	ClientScenes(t, Config{})
 }
 
 func TestPromisesHoldThroughFaults(t *testing.T) {
 	t.Parallel()
 	EachAlgorithm(t, func(t *testing.T, algorithm dmutex.Algorithm) {
-		g := startEmbedded(t, algorithm, 5, Proxy)
+		const members = 5
+		clients := ClientsUnder(algorithm)
+		g := Start(t, Config{
+			Members: members, Clients: clients, Voters: 3, Network: Proxy(t, members+clients), Algorithm: algorithm,
+			Election: anyElection(), Lease: lease, Revocations: true,
+		})
 		g.Load(pause)
+		g.AwaitHold("a slot to be revoked", func(h Hold) bool { return h.Lost && h.isSlot() })
 		g.Torment(tormentTime())
 	})
 }

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -14,8 +15,8 @@ import (
 
 // Settings are what an operator can change in a running group.
 type Settings struct {
-	Voters, FormerVoters []int // members, by their numbers
-	Lease                time.Duration
+	Voters, FormerVoters []int         // members, by their numbers
+	Lease                time.Duration // zero for that of the Config, which clients then take from the group
 	Secret, OtherSecret  string
 	Build                Build
 }
@@ -35,9 +36,15 @@ type Deployment struct {
 // address.
 func Deploy(t testing.TB, cfg Config, settings Settings) *Deployment {
 	d := &Deployment{Settings: settings, kept: map[int]Hold{}}
-	cfg.Lease = settings.Lease
+	cfg.Lease = cmp.Or(settings.Lease, cfg.Lease)
 	cfg.Build = func(int) Build { return d.Settings.Build }
-	cfg.Override = func(int, []string) map[string]any { return d.Settings.override(cfg.Network) }
+	cfg.Override = func(member int, _ []string) map[string]any {
+		settings := d.Settings
+		if member >= cfg.Members {
+			settings.Voters, settings.FormerVoters = nil, nil // a client has none
+		}
+		return settings.override(cfg.Network)
+	}
 	d.Group = Start(t, cfg)
 	d.Load(100 * time.Millisecond)
 	for _, member := range d.Running() {
@@ -49,7 +56,10 @@ func Deploy(t testing.TB, cfg Config, settings Settings) *Deployment {
 // override leaves out the fields that are not set, since the last release does not know them all.
 func (s Settings) override(network Network) map[string]any {
 	tcp := map[string]any{}
-	fields := map[string]any{"Voters": addresses(network, s.Voters), "Lease": s.Lease, "TCP": tcp}
+	fields := map[string]any{"Voters": addresses(network, s.Voters), "TCP": tcp}
+	if s.Lease != 0 {
+		fields["Lease"] = s.Lease
+	}
 	if s.FormerVoters != nil {
 		fields["FormerVoters"] = addresses(network, s.FormerVoters)
 	}
@@ -65,7 +75,7 @@ func (s Settings) override(network Network) map[string]any {
 // addresses returns the members' addresses, sorted as Status has them.
 func addresses(network Network, members []int) (addrs []string) {
 	for _, member := range members {
-		addrs = append(addrs, network.endpoint(member).Advertise)
+		addrs = append(addrs, network.addr(member))
 	}
 	slices.Sort(addrs)
 	return addrs
@@ -124,13 +134,22 @@ func (d *Deployment) Check() {
 // Crash kills members at once, and returns how long it took until a survivor had the name that the first one kept.
 func (d *Deployment) Crash(victims ...int) time.Duration {
 	d.t.Helper()
+	return d.outlive(d.Kill, victims...)
+}
+
+// outlive is Crash with any fault. A victim that is only paused is killed at the end, so that it reports no loss.
+func (d *Deployment) outlive(strike func(victim int), victims ...int) time.Duration {
+	d.t.Helper()
 	survivors := slices.DeleteFunc(d.Running(), func(member int) bool { return slices.Contains(victims, member) })
 	name, struck := d.kept[victims[0]].Names[0], Now()
 	d.Do(survivors[0], Task{Names: []string{name}})
 	for _, victim := range victims {
-		d.Kill(victim)
+		strike(victim)
 	}
 	successor := d.AwaitHold("the next grant of "+name, func(h Hold) bool { return h.Names[0] == name && h.Asked > struck })
+	for _, victim := range victims {
+		d.Kill(victim)
+	}
 	d.Check()
 	return successor.Granted - struck
 }

@@ -81,7 +81,7 @@ func (d *Deployment) requireChangeToWaitFor(voter, observer int) {
 	require.Equal(d.t, addresses(d.Network, d.Settings.FormerVoters), status.InForce)
 	require.NotNil(d.t, status.Change)
 	require.Equal(d.t, addresses(d.Network, d.Settings.Voters), status.Change.To)
-	require.Contains(d.t, status.Change.WaitingFor, d.Network.endpoint(voter).Advertise)
+	require.Contains(d.t, status.Change.WaitingFor, d.Network.addr(voter))
 }
 
 // ChangeLease gives every member another lease. Each but the last starts beside one with the old lease, and must say so.
@@ -103,7 +103,7 @@ func (d *Deployment) nonVoters() []int {
 
 // leaseWarnings returns, for each member, how often it has logged that its lease differs.
 func (d *Deployment) leaseWarnings() []int {
-	counts := make([]int, d.Members)
+	counts := make([]int, len(d.processes))
 	for _, entry := range d.entries() {
 		for member := range counts {
 			if strings.Contains(entry.Msg, "lease differs") && strings.Contains(entry.line, fmt.Sprintf(`"member-%d"`, member)) {

@@ -17,10 +17,7 @@ import (
 	"github.com/godmutex/go-dmutex/transport"
 )
 
-// steadyLease is long enough that no hold is lost on a busy machine.
-const steadyLease = 3 * time.Second
-
-func threeVoters() Settings { return Settings{Voters: []int{0, 1, 2}, Lease: steadyLease} }
+func threeVoters() Settings { return Settings{Voters: []int{0, 1, 2}, Lease: SteadyLease} }
 
 // deploy starts the first members of a group, and leaves the spares for later.
 func deploy(t *testing.T, algorithm dmutex.Algorithm, members, spares int, settings Settings) *Deployment {
@@ -75,7 +72,7 @@ func rollBesideADeadVoter(t *testing.T, algorithm dmutex.Algorithm) {
 }
 
 func rollTwoVoters(t *testing.T, algorithm dmutex.Algorithm) {
-	deploy(t, algorithm, 2, 0, Settings{Voters: []int{0, 1}, Lease: steadyLease}).Roll(0, 1, 0, 1, 1, 0)
+	deploy(t, algorithm, 2, 0, Settings{Voters: []int{0, 1}, Lease: SteadyLease}).Roll(0, 1, 0, 1, 1, 0)
 }
 
 func replaceADeadVoter(t *testing.T, algorithm dmutex.Algorithm) {
@@ -158,7 +155,7 @@ func upgradeChangeAndRollBack(t *testing.T, algorithm dmutex.Algorithm) {
 	d.Settings.Build = Current
 	d.RollAll()
 	d.ChangeVoters(1, 2, 4)
-	d.ChangeLease(steadyLease + time.Second)
+	d.ChangeLease(SteadyLease + time.Second)
 
 	d.Settings.Build = released
 	d.RollAll()
@@ -167,11 +164,16 @@ func upgradeChangeAndRollBack(t *testing.T, algorithm dmutex.Algorithm) {
 
 func TestPromisesHoldThroughChangesDuringFaults(t *testing.T) {
 	t.Parallel()
+	full := *testflag.Long || *duration > 0
 	torment := func(t *testing.T, algorithm dmutex.Algorithm) {
-		members := testflag.Size(4, 5)
-		deploy(t, algorithm, members, 0, Settings{Voters: []int{0, 1, 2}, Lease: lease}).TormentWhileChanging(tormentTime())
+		cfg := Config{Members: 4, Clients: min(ClientsUnder(algorithm), 1), Algorithm: algorithm, Election: anyElection(), Revocations: true}
+		if full {
+			cfg.Members, cfg.Clients = 5, ClientsUnder(algorithm)
+		}
+		cfg.Network = NamespacesOrProxy(t, cfg.Members+cfg.Clients)
+		Deploy(t, cfg, Settings{Voters: []int{0, 1, 2}, Lease: lease}).TormentWhileChanging(tormentTime())
 	}
-	if *testflag.Long || *duration > 0 {
+	if full {
 		EachAlgorithm(t, torment)
 	} else {
 		torment(t, dmutex.Centralized)

@@ -12,6 +12,12 @@
 // packets vanish silently and every restart changes the member's IP address. Elsewhere they skip that and say so,
 // except as root with CI=true, where they fail.
 //
+// # Clients
+//
+// [Config].Clients adds processes that join through Config.Via. Each knows one address, that of a round-robin balancer, and
+// in [Namespaces] can reach no other. They take the same load and the same faults as the members. [ClientScenes] checks
+// what a client keeps when members fail, and what its own failure costs.
+//
 // # The last release
 //
 // [Released] builds a member from the last released commit, and [Config].Build says which members run it. The tests roll
@@ -42,9 +48,12 @@
 //
 // # Running
 //
-//	go test ./internal/testing/chaos                                  # about 15 s
-//	go test ./internal/testing/chaos -v -duration=5m                  # the four algorithms at once, each for that long
-//	go test ./internal/testing/chaos -run=NONE -bench=. -benchtime=9x # failover, in leases
+//	go test ./internal/testing/chaos                                               # everything, briefly
+//	go test ./internal/testing/chaos -v -timeout=0 -run=ChangesDuring -duration=5m # faults, clients, semaphores and changes
+//	go test ./internal/testing/chaos -v -timeout=0 -run=ThroughFaults -duration=5m # without changes, so that a leak shows
+//	go test ./internal/testing/chaos -run=NONE -bench=. -benchtime=9x              # failover, in leases
+//
+// With -duration the four algorithms run at once, each for that long.
 //
 // The module internal/testing/storetests runs the same harness over etcd, Kubernetes, ZooKeeper and PostgreSQL.
 package chaos

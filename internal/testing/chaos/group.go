@@ -22,13 +22,24 @@ import (
 	"github.com/godmutex/go-dmutex/election"
 )
 
-// Config describes a group. Members are numbered from zero.
+// nobody is the number of no member.
+const nobody = -1
+
+// Config describes a group. Members are numbered from zero, and the clients follow them. Where a method of [Group]
+// takes a member, it takes a client as well.
 type Config struct {
 	Members int
 	Spares  int     // how many of the last members wait for Launch or Restart
 	Voters  int     // how many of the first members run the embedded store; or
 	Store   string  // an outside store, for the Connector given to Main
 	Network Network // nil for a Loopback with no fixed port
+
+	// StoreAddrs are the addresses of the outside store, which members in Namespaces could not reach otherwise.
+	StoreAddrs []string
+
+	// Clients is how many more processes join as clients, each through a round-robin balancer in front of the members.
+	// The Network must have room for them.
+	Clients int
 
 	// Build is asked each time that a member starts. If it is nil, all run the Current one.
 	Build func(member int) Build
@@ -65,8 +76,9 @@ type Group struct {
 	addrs     []string
 	log       *zap.Logger
 	logPath   string
-	pause     time.Duration // of the load; zero without one
-	processes []*process    // the latest of each member
+	pause     time.Duration     // of the load; zero without one
+	processes []*process        // the latest of each member
+	balancers map[int]*balancer // by client
 
 	expectedErrors map[string]bool // parts of the errors that the test provokes, and that members may therefore log
 
@@ -75,8 +87,8 @@ type Group struct {
 	registers map[string]*register
 }
 
-// Start starts all but the spares at once, and returns when they have joined. At the end of the test it kills them, and checks
-// their history and their log.
+// Start starts all members but the spares at once, and then the clients. It returns when they have joined. At the end of
+// the test it kills them, and checks their history and their log.
 func Start(t testing.TB, cfg Config) *Group {
 	if cfg.Network == nil {
 		cfg.Network = direct{}
@@ -85,8 +97,8 @@ func Start(t testing.TB, cfg Config) *Group {
 		cfg.Priority = func(member int) int { return cfg.Members - member }
 	}
 	g := &Group{
-		Config: cfg, Name: rand.Text(), t: t, processes: make([]*process, cfg.Members), registers: map[string]*register{},
-		expectedErrors: map[string]bool{},
+		Config: cfg, Name: rand.Text(), t: t, processes: make([]*process, cfg.Members+cfg.Clients),
+		balancers: map[int]*balancer{}, registers: map[string]*register{}, expectedErrors: map[string]bool{},
 	}
 	file, err := os.CreateTemp("", "dmutex-chaos-*.log")
 	require.NoError(t, err)
@@ -99,6 +111,9 @@ func Start(t testing.TB, cfg Config) *Group {
 		g.finish()
 	})
 
+	for _, addr := range cfg.StoreAddrs {
+		g.Network.expose(addr)
+	}
 	endpoints := make([]endpoint, cfg.Members-cfg.Spares)
 	for i := range endpoints {
 		endpoints[i] = g.Network.endpoint(i)
@@ -106,6 +121,12 @@ func Start(t testing.TB, cfg Config) *Group {
 	}
 	for i, e := range endpoints {
 		g.start(i, e)
+	}
+	g.AwaitJoined()
+	for client := cfg.Members; client < len(g.processes); client++ {
+		b := &balancer{next: client % cfg.Members, open: make([]int, cfg.Members)}
+		b.addr, g.balancers[client] = g.Network.balance(client, b), b
+		g.Launch(client)
 	}
 	g.AwaitJoined()
 	return g
@@ -117,11 +138,17 @@ func (g *Group) start(member int, e endpoint) {
 		build = g.Build(member)
 	}
 	g.note("start %d (released: %t)", member, build != Current)
-	g.processes[member] = g.spawn(member, build, spec{
-		Group: g.Name, Name: fmt.Sprint("member-", member), Endpoint: e, Voters: g.addrs[:g.Voters], Store: g.Store,
-		Algorithm: g.Algorithm, Election: g.Election, Priority: g.Priority(member), Lease: g.Lease, NoCache: g.NoCache,
+	s := spec{
+		Group: g.Name, Name: fmt.Sprint("member-", member), Endpoint: e, Lease: g.Lease, NoCache: g.NoCache,
 		LogPath: g.logPath, Quiet: g.Quiet, Revocations: g.Revocations, Override: g.override(member),
-	})
+	}
+	if b := g.balancers[member]; b != nil {
+		s.Via = b.addr
+	} else {
+		s.Voters, s.Store = g.addrs[:g.Voters], g.Store
+		s.Algorithm, s.Election, s.Priority = g.Algorithm, g.Election, g.Priority(member)
+	}
+	g.processes[member] = g.spawn(member, build, s)
 	if g.pause > 0 {
 		g.processes[member].commands.send(command{Load: g.pause})
 	}

@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/godmutex/go-dmutex/dmutex"
 )
@@ -26,12 +27,15 @@ type Hold struct {
 	Refused     Time   // when the register turned it down; zero if it did not
 
 	Released, Lost bool
+	Ended          Time // when its holder stopped working, as it does once the hold's context ends; zero until it is released
 }
 
 func (h Hold) String() string {
 	return fmt.Sprintf("member %d's hold of %q (shared %t, token %d, asked %v, granted %v, last valid %v)",
 		h.Member, h.Names, h.Shared, h.Token, h.Asked, h.Granted, h.Checked)
 }
+
+func (h Hold) isSlot() bool { return strings.HasPrefix(h.Names[0], semaphoreName+"[") }
 
 // A fence is the highest tokens seen so far.
 type fence struct{ exclusive, any dmutex.Token }

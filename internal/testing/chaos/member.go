@@ -82,6 +82,9 @@ func (m *member) run(ctx context.Context, connect Connector) (err error) {
 		Priority: m.Priority, Lease: m.Lease, NoCache: m.NoCache, Logger: m.log,
 		OnLost: func(name string, err error) { m.log.Info("lost a hold", zap.String("lock", name), zap.Error(err)) },
 	}
+	if m.Via != "" {
+		cfg.Lease = 0 // a client takes the group's
+	}
 	tcpConfig := transport.TCPConfig{Advertise: m.Endpoint.Advertise, Secret: m.Endpoint.Secret, Logger: m.log}
 	override := json.NewDecoder(bytes.NewReader(m.Override))
 	override.DisallowUnknownFields()
@@ -93,10 +96,7 @@ func (m *member) run(ctx context.Context, connect Connector) (err error) {
 			return err
 		}
 	}
-	if cfg.Transport, err = m.listen(tcpConfig); err != nil {
-		return err
-	}
-	if m.node, err = dmutex.Join(ctx, cfg); err != nil {
+	if m.node, err = m.join(ctx, cfg, tcpConfig); err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -110,6 +110,19 @@ func (m *member) run(ctx context.Context, connect Connector) (err error) {
 		m.log.Warn("closed late", zap.Error(err)) // a slow machine can cause this
 	}
 	return nil
+}
+
+// joinAsClient is nil in a released member, whose library has no clients.
+var joinAsClient func(context.Context, *member, dmutex.Config, transport.TCPConfig) (*dmutex.Node, error)
+
+func (m *member) join(ctx context.Context, cfg dmutex.Config, tcpConfig transport.TCPConfig) (_ *dmutex.Node, err error) {
+	if m.Via != "" {
+		return joinAsClient(ctx, m, cfg, tcpConfig)
+	}
+	if cfg.Transport, err = m.listen(tcpConfig); err != nil {
+		return nil, err
+	}
+	return dmutex.Join(ctx, cfg)
 }
 
 // openStore returns neither a store nor an error if ctx ends first.

@@ -13,10 +13,16 @@ import (
 
 const anyLoopbackPort = "127.0.0.1:0"
 
-// A Network joins the members of one group, which it knows by their numbers.
+// A Network joins the members of one group, which it knows by their numbers. Clients count as members here.
 type Network interface {
-	// endpoint prepares for a member's next process. The advertised address never changes.
+	// addr returns the address that a member advertises, or "" if each of its processes has another.
+	addr(member int) string
+	// endpoint prepares for a member's next process.
 	endpoint(member int) endpoint
+	// balance makes a member a client, and returns the address at which it reaches the given balancer.
+	balance(client int, b *balancer) string
+	// expose lets the members reach a server on the machine's loopback, under the same address.
+	expose(addr string)
 	// route says where on loopback a member's process listens, or with "" that it has gone.
 	route(member int, addr string)
 	// cut stops what one member sends to another, whichever of them dialled, until heal.
@@ -66,13 +72,20 @@ func reserve(t testing.TB, addr string) error {
 // direct is loopback itself, and lists the addresses that are fixed.
 type direct []string
 
-func (d direct) endpoint(member int) endpoint {
+func (d direct) addr(member int) string {
 	if member < len(d) {
-		return endpoint{Listen: d[member], Advertise: d[member]}
+		return d[member]
 	}
-	return endpoint{}
+	return ""
 }
 
+func (d direct) endpoint(member int) endpoint {
+	return endpoint{Listen: d.addr(member), Advertise: d.addr(member)}
+}
+
+func (direct) balance(int, *balancer) string { panic("chaos: a client needs a Proxy or Namespaces") }
+
+func (direct) expose(string)     {}
 func (direct) route(int, string) {}
 func (direct) cut(int, int)      { panic("chaos: cutting a link needs a Proxy or Namespaces") }
 func (direct) heal()             {}

@@ -30,6 +30,7 @@ type process struct {
 	usage           *Usage
 	holds           map[int64]*Hold   // not yet released
 	lastValid       map[string]Time   // by name
+	lastSlot        Time              // when it was last granted one of the semaphore's
 	replies         []chan *callReply // by the call's ID
 }
 
@@ -95,6 +96,9 @@ func (g *Group) record(p *process, r report) *answer {
 	case granted:
 		h = &Hold{Grant: *r.Grant, Member: p.member}
 		p.holds[r.Hold], g.history = h, append(g.history, h)
+		if h.isSlot() {
+			p.lastSlot = h.Granted
+		}
 	case checked:
 		h.Checked = r.At
 		for _, name := range h.Names {
@@ -106,7 +110,7 @@ func (g *Group) record(p *process, r report) *answer {
 	case writing:
 		return &answer{Hold: r.Hold, Accepted: g.register(h.Names[0]).write(h, r.Value)}
 	case released:
-		h.Released, h.Lost = true, r.Lost
+		h.Released, h.Lost, h.Ended = true, r.Lost, r.At
 		delete(p.holds, r.Hold)
 	}
 	return nil

@@ -21,6 +21,7 @@ type spec struct {
 	Endpoint    endpoint
 	Voters      []string
 	Store       string
+	Via         string // set for a client
 	Algorithm   dmutex.Algorithm
 	Election    election.Algorithm
 	Priority    int
@@ -59,7 +60,7 @@ const (
 	checked                     // Hold, At
 	reading                     // Hold
 	writing                     // Hold, Value
-	released                    // Hold, Lost
+	released                    // Hold, Lost, At
 	replied                     // Reply
 )
 

@@ -21,23 +21,16 @@ func Proxy(t testing.TB, members int) Network { return SlowProxy(t, members, Spe
 // SlowProxy is a [Proxy] whose links have the given speed, unless that is zero. They lose nothing: a sender that is too
 // fast fills its socket's buffer, and then waits.
 func SlowProxy(t testing.TB, members int, speed Speed) Network {
-	ctx, cancel := context.WithCancel(context.Background())
-	p := &proxy{ctx: ctx, speed: speed, targets: make([]string, members), cuts: map[link]bool{}, wires: map[link]*wire{}}
+	p := &proxy{listeners: newListeners(t), speed: speed, targets: make([]string, members), cuts: map[link]bool{}, wires: map[link]*wire{}}
 	p.healed.L = &p.mu
-	t.Cleanup(func() {
-		cancel()
-		p.heal()
-		p.goroutines.Wait()
-	})
-	listeners := make([]net.Listener, members)
-	for i := range listeners {
-		listener, err := net.Listen("tcp", anyLoopbackPort)
-		require.NoError(t, err)
-		context.AfterFunc(ctx, func() { _ = listener.Close() })
-		listeners[i], p.addrs = listener, append(p.addrs, listener.Addr().String())
+	t.Cleanup(p.heal) // so that the connections can end
+	ports := make([]net.Listener, members)
+	for i := range ports {
+		ports[i] = p.listen()
+		p.addrs = append(p.addrs, ports[i].Addr().String())
 	}
-	for i, listener := range listeners {
-		p.goroutines.Go(func() { p.accept(i, listener) })
+	for i, port := range ports {
+		p.accept(port, func(conn net.Conn) { p.serve(nobody, i, conn) })
 	}
 	return p
 }
@@ -47,11 +40,10 @@ var loopbackAddr = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 type link struct{ from, to int }
 
 type proxy struct {
-	ctx        context.Context
-	addrs      []string
-	speed      Speed
-	goroutines sync.WaitGroup
-	carried    atomic.Int64 // bytes, over all links
+	*listeners
+	addrs   []string
+	speed   Speed
+	carried atomic.Int64 // bytes, over all links
 
 	mu      sync.Mutex
 	healed  sync.Cond
@@ -60,7 +52,23 @@ type proxy struct {
 	wires   map[link]*wire
 }
 
+func (p *proxy) listen() net.Listener {
+	listener, err := net.Listen("tcp", anyLoopbackPort)
+	require.NoError(p.t, err)
+	return listener
+}
+
+func (p *proxy) addr(member int) string { return p.addrs[member] }
+
 func (p *proxy) endpoint(member int) endpoint { return endpoint{Advertise: p.addrs[member]} }
+
+func (p *proxy) balance(client int, b *balancer) string {
+	listener := p.listen()
+	p.accept(listener, func(conn net.Conn) { b.connect(func(member int) { p.serve(client, member, conn) }) })
+	return listener.Addr().String()
+}
+
+func (*proxy) expose(string) {}
 
 func (p *proxy) route(member int, addr string) {
 	p.mu.Lock()
@@ -81,18 +89,7 @@ func (p *proxy) heal() {
 	p.healed.Broadcast()
 }
 
-func (p *proxy) accept(member int, listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		p.goroutines.Go(func() { p.serve(member, conn) })
-	}
-}
-
-func (p *proxy) serve(acceptor int, in net.Conn) {
-	defer in.Close()
+func (p *proxy) serve(dialler, acceptor int, in net.Conn) {
 	p.mu.Lock()
 	target := p.targets[acceptor]
 	p.mu.Unlock()
@@ -104,14 +101,14 @@ func (p *proxy) serve(acceptor int, in net.Conn) {
 		return
 	}
 	defer out.Close()
-	defer context.AfterFunc(p.ctx, func() { _, _ = in.Close(), out.Close() })()
+	defer context.AfterFunc(p.ctx, func() { _ = out.Close() })()
 
 	// The first address that the dialler sends is its own, in its hello, which comes before any message either way.
-	dialler, greeting := -1, []byte(nil)
+	var greeting []byte
 	var back sync.WaitGroup
 	back.Go(func() { p.pump(in, out, func([]byte) link { return link{acceptor, dialler} }) })
 	p.pump(out, in, func(data []byte) link {
-		if dialler < 0 {
+		if dialler == nobody {
 			greeting = append(greeting, data...)
 			dialler = slices.Index(p.addrs, string(loopbackAddr.Find(greeting)))
 		}

@@ -12,12 +12,6 @@ import (
 	"github.com/godmutex/go-dmutex/internal/names"
 )
 
-// Each slot of the semaphore is a lock, so the history's checks cover it as they do any other name.
-const (
-	semaphoreName = "pool"
-	semaphoreSize = 3
-)
-
 func init() {
 	loadWithRevocations = func(m *member, pause time.Duration) {
 		go func() {

@@ -43,7 +43,7 @@ var faults = []fault{
 
 // others returns all members but one, in random order.
 func (g *Group) others(member int) []int {
-	return slices.DeleteFunc(rand.Perm(g.Members), func(i int) bool { return i == member })
+	return slices.DeleteFunc(rand.Perm(len(g.processes)), func(i int) bool { return i == member })
 }
 
 func (g *Group) cutAll(senders, receivers []int) {
@@ -63,11 +63,18 @@ func (g *Group) partition(side, rest []int) {
 // make progress once they are healed, and a member that is never restarted must not have grown.
 func (g *Group) Torment(d time.Duration) {
 	g.AwaitProgress()
-	elder := rand.N(g.Members)
+	elder := rand.N(len(g.processes))
 	before := g.Usage(elder)
+	struck := g.strikeFor(d, elder)
+	after := g.Usage(elder)
+	assert.NoError(g.t, checkGrowth(before, after, len(g.processes)-1), "member %d", elder)
+	g.t.Logf("%d faults; %s; over %d views, heap %d to %d KiB and goroutines %d to %d",
+		struck, g.tally(), after.Stats.Views, before.Heap>>10, after.Heap>>10, before.Goroutines, after.Goroutines)
+}
 
+// strikeFor deals out faults for about d, none of which ends the elder's process, and returns how many.
+func (g *Group) strikeFor(d time.Duration, elder int) (struck int) {
 	var deck []int // so that every fault comes up before any does again
-	struck := 0
 	for end := Now() + d; Now() < end; {
 		for range 1 + rand.N(2) {
 			if len(deck) == 0 {
@@ -89,10 +96,12 @@ func (g *Group) Torment(d time.Duration) {
 		time.Sleep(rand.N(g.Lease))
 	}
 	g.AwaitProgress()
+	return struck
+}
 
-	after := g.Usage(elder)
-	assert.NoError(g.t, checkGrowth(before, after, g.Members-1), "member %d", elder)
-	var holds, lost, refused int
+// tally sums up the history.
+func (g *Group) tally() string {
+	var holds, byClients, slots, lost, refused int
 	for _, h := range g.History() {
 		if holds++; h.Lost {
 			lost++
@@ -100,9 +109,14 @@ func (g *Group) Torment(d time.Duration) {
 		if h.Refused != 0 {
 			refused++
 		}
+		if h.Member >= g.Members {
+			byClients++
+		}
+		if h.isSlot() {
+			slots++
+		}
 	}
-	g.t.Logf("%d faults; %d holds, %d lost, %d fenced off; over %d views, heap %d to %d KiB and goroutines %d to %d",
-		struck, holds, lost, refused, after.Stats.Views, before.Heap>>10, after.Heap>>10, before.Goroutines, after.Goroutines)
+	return fmt.Sprintf("%d holds, %d by clients, %d of slots, %d lost, %d fenced off", holds, byClients, slots, lost, refused)
 }
 
 // pickVictim picks a holder of the long name half of the time.
@@ -110,7 +124,7 @@ func (g *Group) pickVictim() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if rand.N(2) == 0 {
-		return rand.N(g.Members)
+		return rand.N(len(g.processes))
 	}
 	return slices.MaxFunc(g.processes, func(a, b *process) int {
 		return cmp.Compare(a.lastValid[longName], b.lastValid[longName])

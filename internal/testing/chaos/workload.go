@@ -23,6 +23,12 @@ const longName = "long"
 
 var busyNames = []string{"a", "b"}
 
+// Each slot of the semaphore is a lock, so the history's checks cover it as they do any other name.
+const (
+	semaphoreName = "pool"
+	semaphoreSize = 3
+)
+
 // A Task takes a lock, reads the register of its first name, waits, and unless it is shared adds to what it read.
 type Task struct {
 	Names   []string
@@ -121,11 +127,12 @@ func (m *member) work(task Task, hold *dmutex.Hold, grant Grant) {
 		time.Sleep(min(checkInterval, end-Now()))
 		check()
 	}
+	ended := Now()
 	// It writes even after a loss, as one that was paused just after a check would. Refusing is up to the register.
 	if read.Accepted && !task.Shared {
 		m.reports.send(report{Kind: writing, Hold: id, Value: read.Value + task.Add})
 		<-answers
 	}
 	check()
-	m.reports.send(report{Kind: released, Hold: id, Lost: hold.Release() != nil})
+	m.reports.send(report{Kind: released, Hold: id, At: ended, Lost: hold.Release() != nil})
 }

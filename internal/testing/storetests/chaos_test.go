@@ -13,11 +13,13 @@ import (
 
 	"github.com/godmutex/go-dmutex/dmutex"
 	"github.com/godmutex/go-dmutex/internal/testing/chaos"
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
 var duration = flag.Duration("duration", 8*time.Second, "how long the chaos on each store lasts")
 
-// A group for each algorithm suffers its own faults, while the store's leader is killed and restarted under them all.
+// A group for each algorithm suffers its own faults, while the store's leader is killed and restarted under them all. With
+// -long the groups also change their leases and secrets all the while.
 func TestChaosWhileTheStoreLosesItsLeader(t *testing.T) {
 	const members = 3
 	eachStore(t, 3, func(t *testing.T, d deployment) {
@@ -25,13 +27,15 @@ func TestChaosWhileTheStoreLosesItsLeader(t *testing.T) {
 		defer killer.Wait()
 		startKilling := sync.OnceFunc(func() { killer.Go(func() { d.killLeaders(t, *duration) }) })
 		chaos.EachAlgorithm(t, func(t *testing.T, algorithm dmutex.Algorithm) {
-			g := chaos.Start(t, chaos.Config{
-				Members: members, Store: d.description, Network: chaos.Proxy(t, members), Algorithm: algorithm, Lease: shortLease,
-			})
-			g.Load(loadPause)
+			cfg := chaos.Config{
+				Members: members, Clients: chaos.ClientsUnder(algorithm), Store: d.description, StoreAddrs: d.Addrs(),
+				Algorithm: algorithm, Revocations: true,
+			}
+			cfg.Network = testflag.Size(chaos.Proxy, chaos.NamespacesOrProxy)(t, cfg.Members+cfg.Clients)
+			g := chaos.Deploy(t, cfg, chaos.Settings{Lease: shortLease})
 			g.AwaitProgress()
 			startKilling()
-			g.Torment(*duration)
+			testflag.Size(g.Torment, g.TormentWhileChanging)(*duration)
 			killer.Wait()
 			g.AwaitProgress()
 		})
