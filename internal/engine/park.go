@@ -48,10 +48,11 @@ func (e *Engine) removeParked(r *Request) {
 	}
 }
 
-// unpark starts the requests that l has stopped blocking, and reports whether any are still parked there.
+// unpark starts the requests that l has stopped blocking, and reports whether any are still parked there. It starts one
+// even if the budget is spent, so that a postponed lock always gets on.
 func (e *Engine) unpark(l *lock) bool {
-	for e.parked[l] != nil && !l.lost() {
-		if !e.budget.Left() {
+	for started := 0; e.parked[l] != nil && !l.lost(); started++ {
+		if started > 0 && !e.budget.Left() {
 			e.postpone(l)
 			break
 		}
