@@ -339,3 +339,55 @@ func (r *randomRun) restartCleanly(i int, down time.Duration) {
 		check()
 	})
 }
+
+// The first voter has missed a whole change, so only the other two can tell it that a founding needs the new voters too.
+func TestDelayedPollsOfEarlierProcessesHideNoListFromAFounder(t *testing.T) {
+	from, to := []int{0, 1, 2}, []int{3, 4, 5}
+	w := newWorld(t, 1, 3, 3)
+	delayed := w.withhold(func(p *packet, m *message) bool { return p.to == 0 && m.kind == kindPoll })
+	for _, i := range from {
+		w.start(i)
+	}
+	w.run(lease + lease/10)
+
+	w.isolate(0)
+	w.start(0)
+	w.run(2 * lease)
+	w.configure(to, from, 1, 2, 3, 4, 5)
+	for _, i := range []int{3, 4, 5, 1, 2} {
+		w.restart(i)
+	}
+	w.run(2 * lease)
+	w.requireInForce(3, to)
+
+	w.isolate(from...)
+	w.run(lease)
+	w.drop(func(p *packet, m *message) bool {
+		return slices.Contains(from, p.from) != slices.Contains(from, p.to) || m.kind != kindRaft
+	})
+	w.run(roundTrip)
+	w.deliverAll(*delayed)
+	w.run(lease / 4)
+	w.isolate(from...)
+	require.NoError(t, w.call(3, patientList).Err)
+	require.Error(t, w.call(0, patientList).Err, "a second group serves")
+}
+
+// A group that is founded during a change begins with the voters of both lists, and any of them may come to lead it.
+func TestRosterDoesNotShrinkToAVoterOutsideTheListInForce(t *testing.T) {
+	from, to := []int{0}, []int{1}
+	w := newWorld(t, 1, 0, 2)
+	w.configure(to, from, 0, 1)
+	w.startAll()
+	w.await(lease, "a leader", w.members[1].Leading)
+	w.stopCleanly(1)
+	w.run(2 * lease)
+	require.Equal(t, w.addresses(to...), w.members[0].VotersInForce().Strings())
+
+	// The new list is in force, so its voter may go by that alone.
+	w.isolate(0)
+	w.configure(to, nil, 1)
+	w.start(1)
+	require.NoError(t, w.call(1, patientList).Err)
+	require.Error(t, w.call(0, patientList).Err, "a second group serves")
+}

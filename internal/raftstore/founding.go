@@ -131,6 +131,9 @@ func (v *voter) maybeFound() {
 		if p := v.peer(addr); !addr.Equal(v.self) {
 			s, hasLevel1 = p.answer.status, hasLevel1 || p.level < 2
 		}
+		if initial.roster.includes(s.id) {
+			return // no honest voter offers another's ID, and Raft would panic
+		}
 		initial.roster = append(initial.roster, rosterEntry{id: s.id, addr: addr, lease: s.lease})
 	}
 	if hasLevel1 && !initial.roster.fitsLevel1(&v.own) {

@@ -109,7 +109,7 @@ func (v *voter) handleAnswer(from *peer, p poll) {
 	v.review()
 }
 
-// noteStatus keeps what a poll or an answer says that is true however old it is.
+// noteStatus keeps what a poll or an answer says about its sender's ID, which stays true however old the message is.
 func (v *voter) noteStatus(from *peer, p poll) {
 	from.see(p.id)
 	from.lists = p.lists
@@ -144,7 +144,11 @@ func (v *voter) review() {
 
 func (v *voter) isRecent(t time.Duration) bool { return t >= v.now-v.lease.RaftPollValidity() }
 
-func (v *voter) answered(p *peer) bool { return p.answer.id != 0 && v.isRecent(p.answer.askedAt) }
+// answered reports whether the peer has a recent answer, from the ID that the rest of its record describes. A delayed
+// poll of an earlier process at that address brings back the earlier lists, and those must not pass for the answer's.
+func (v *voter) answered(p *peer) bool {
+	return p.answer.id != 0 && p.answer.id == p.id && v.isRecent(p.answer.askedAt)
+}
 
 // answering returns those of the voters, other than this one, that have a recent answer which passes test.
 func (v *voter) answering(voters address.List, test func(*answer) bool) address.List {

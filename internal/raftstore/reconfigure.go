@@ -50,13 +50,20 @@ func (v *voter) mayStay(e rosterEntry) bool {
 
 // mayShrink reports whether this voter can become the only one without risk of a second group.
 //
+// It must be in the list in force, because a later founding may ask no others. A group that was founded during a change
+// begins with the voters of both lists, so its leader need not be.
+//
 // A level 1 founder commits once a majority has joined. Say B tells founder A that it is blank, and is then admitted to
 // C's group. C leaves, which shrinks that group to B. C restarts, tells A that it is blank too, and joins A's new group.
 // Now there are two. So B is not left alone until its answer is too old for A to use, and the same goes for an answer
 // that an earlier process at B's address may have given. Only the first voter of a list founds, so there is no need to
 // wait if that is known to run at level 2.
 func (v *voter) mayShrink() bool {
-	founder := v.peer(v.replica.state.list[0])
+	list := v.replica.state.list
+	if !list.Contains(v.self) {
+		return false
+	}
+	founder := v.peer(list[0])
 	if founder.addr.Equal(v.self) || v.answered(founder) && founder.level >= 2 {
 		return true
 	}

@@ -191,6 +191,16 @@ func TestSenselessMessagesCostAtMostAReplica(t *testing.T) {
 	require.Positive(t, panics, "the messages never got far enough")
 }
 
+func TestVotersThatOfferTheSameIDFoundNothing(t *testing.T) {
+	for twin := range 2 {
+		w := newWorld(t, 1, 3, 0)
+		w.startAll()
+		w.members[2].voter.id = w.members[twin].voter.id
+		w.run(lease)
+		require.Zero(t, w.counters().Founded)
+	}
+}
+
 func FuzzLiveNode(f *testing.F) {
 	for seed := range byte(4) {
 		f.Add(randomScript(seed)[:256])
