@@ -131,6 +131,10 @@ bug "A founding leaves out the former voters" internal/raftstore/lists.go \
   'return union(l.voters, l.former) }' 'if BUG { return l.voters }; return union(l.voters, l.former) }'
 bug "The roster shrinks to a voter whose answer a released founder has" internal/raftstore/reconfigure.go \
   'if founder.addr.Equal(v.self) ||' 'if BUG || founder.addr.Equal(v.self) ||'
+bug "The roster shrinks to a voter outside the list in force" internal/raftstore/reconfigure.go \
+  'if !list.Contains(v.self) {' 'if !BUG && !list.Contains(v.self) {'
+bug "A founder takes an earlier process's lists for a voter's" internal/raftstore/polling.go \
+  'p.answer.id == p.id &&' '(BUG || p.answer.id == p.id) &&'
 bug "A leaving voter keeps its vote" internal/raftstore/reconfigure.go \
   'v.mayShrink() {' '!BUG && v.mayShrink() {'
 bug "The voters change before all have both lists" internal/raftstore/reconfigure.go \
