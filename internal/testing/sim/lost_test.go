@@ -2,6 +2,7 @@ package sim
 
 import (
 	"testing"
+	"time"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
 )
@@ -39,4 +40,18 @@ func TestAWaiterThatALostHoldBarsKeepsNobodyOut(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestABarredWaiterGoesOnHoweverLittleAnEventMayDo(t *testing.T) {
+	s := outside(3)
+	s.Limits.VisitsPerEvent, s.stepDelay = 1, time.Millisecond
+	termsScript(t, s, func(g *group) {
+		p := g.at(1)
+		lost := g.hold(p, "b")
+		p.expire()
+		g.settle(2)
+		barred := g.queue(p, "a", engine.Options{Also: []string{"b"}})
+		lost.release()
+		g.await(promptly, barred.held)
+	})
 }
