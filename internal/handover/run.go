@@ -207,3 +207,9 @@ func (h *probeHost) Targets(string, algorithm.Mode) iter.Seq[int] {
 func (h *probeHost) Relays(int) bool    { return false }
 func (h *probeHost) IsMember(int) bool  { return true }
 func (h *probeHost) KnowsTargets() bool { return true }
+
+// Confirm implements watch.Host. Every member is a target, and one that has entered a later view does not answer.
+func (h *probeHost) Confirm() uint64 { return 0 }
+
+// Confirmed implements watch.Host.
+func (h *probeHost) Confirmed() uint64 { return 0 }

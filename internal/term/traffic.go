@@ -155,3 +155,20 @@ func (h *probeHost) IsMember(number int) bool {
 
 // KnowsTargets implements watch.Host.
 func (h *probeHost) KnowsTargets() bool { return h.coordinator == nil || h.coordinator.opened }
+
+// Confirm implements watch.Host. A coordinator that has been deposed unawares knows nothing of the next term's holds, and
+// would deny them. That term opens without it only once its deputy has left this one, and answers no more questions.
+func (h *probeHost) Confirm() uint64 {
+	if c := h.coordinator; c != nil && c.deputy.phase >= confirming {
+		return c.deputy.nextQuestion()
+	}
+	return 0
+}
+
+// Confirmed implements watch.Host.
+func (h *probeHost) Confirmed() uint64 {
+	if h.coordinator == nil {
+		return 0
+	}
+	return h.coordinator.deputy.answered
+}

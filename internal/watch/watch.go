@@ -26,6 +26,13 @@ type Host interface {
 
 	// KnowsTargets reports whether Targets is complete. At a coordinator it is not until the term is open.
 	KnowsTargets() bool
+
+	// Confirm starts a check that no later source has granted anything yet, and returns its number. The numbers never fall.
+	// It returns zero if the answers of the targets show that anyway.
+	Confirm() uint64
+
+	// Confirmed returns the number up to which those checks have succeeded.
+	Confirmed() uint64
 }
 
 // ownEngine is the member of an origin that is this member's own engine, which is not reached through the link.
@@ -47,13 +54,15 @@ type watch struct {
 	started bool   // it has its first targets, or has done its revoking
 	targets []*target
 	outcome grant.Outcome
+	check   uint64 // see Host.Confirm; the first answer waits for it
 
 	answered bool
 	answer   []grant.Holder // the latest
 
-	listed  list.Element[*watch] // among all
-	mayTell list.Element[*watch] // among those of its name, unless it waits to be asked for more
-	due     list.Element[*watch] // to be refreshed
+	listed      list.Element[*watch] // among all
+	mayTell     list.Element[*watch] // among those of its name, unless it waits to be asked for more
+	due         list.Element[*watch] // to be refreshed
+	unconfirmed list.Element[*watch] // among those whose check has not succeeded
 }
 
 type target struct {
@@ -83,10 +92,11 @@ type Watches struct {
 	byName     names.Table[*watchesOfName]
 	lastSerial uint64
 
-	due        list.List[*watch]
-	changed    list.List[*watchesOfName]
-	reviewing  *list.Walk[*watch] // all of them, after the members have changed
-	mustReview bool
+	due         list.List[*watch]
+	unconfirmed list.List[*watch] // oldest first
+	changed     list.List[*watchesOfName]
+	reviewing   *list.Walk[*watch] // all of them, after the members have changed
+	mustReview  bool
 }
 
 // New returns one member's part.
@@ -133,6 +143,10 @@ func (ws *Watches) Step() bool {
 		return false
 	case !ws.due.Empty():
 		ws.refresh(ws.due.Front().Value)
+	case !ws.unconfirmed.Empty() && ws.unconfirmed.Front().Value.check <= ws.host.Confirmed():
+		w := ws.unconfirmed.Front().Value
+		ws.unconfirmed.Remove(&w.unconfirmed)
+		ws.refresh(w)
 	case !ws.changed.Empty():
 		if of := ws.changed.Front().Value; of.walk.Done() {
 			ws.changed.Remove(&of.changed)
@@ -153,7 +167,12 @@ func (ws *Watches) start(from origin, question grant.Question, merges bool) {
 	ws.end(ws.byOrigin[from])
 	ws.lastSerial++
 	w := &watch{from: from, question: question, merges: merges, serial: ws.lastSerial}
-	w.listed.Value, w.mayTell.Value, w.due.Value = w, w, w
+	w.listed.Value, w.mayTell.Value, w.due.Value, w.unconfirmed.Value = w, w, w, w
+	if merges {
+		if w.check = ws.host.Confirm(); w.check != 0 {
+			ws.unconfirmed.PushBack(&w.unconfirmed)
+		}
+	}
 	if w.of, _ = ws.byName.Get(question.Name); w.of == nil {
 		w.of = new(watchesOfName)
 		w.of.changed.Value = w.of
@@ -177,6 +196,9 @@ func (ws *Watches) end(w *watch) {
 	ws.all.Remove(&w.listed)
 	if w.due.Listed() {
 		ws.due.Remove(&w.due)
+	}
+	if w.unconfirmed.Listed() {
+		ws.unconfirmed.Remove(&w.unconfirmed)
 	}
 	if w.mayTell.Listed() {
 		w.of.mayTell.Remove(&w.mayTell)
@@ -219,7 +241,7 @@ func (ws *Watches) refresh(w *watch) {
 		w.started = true
 		ws.tell(w, ws.env.Host.Holders(w.question.Name))
 	case ws.host.KnowsTargets():
-		if ws.retarget(w); w.outcome == grant.EndedAlone || !slices.ContainsFunc(w.targets, func(t *target) bool { return t.awaited }) {
+		if ws.retarget(w); w.outcome == grant.EndedAlone || w.isComplete() {
 			ws.tell(w, w.merged())
 		}
 	}
@@ -256,6 +278,10 @@ func (ws *Watches) retarget(w *watch) {
 		}
 	}
 	w.started = true
+}
+
+func (w *watch) isComplete() bool {
+	return !w.unconfirmed.Listed() && !slices.ContainsFunc(w.targets, func(t *target) bool { return t.awaited })
 }
 
 func (w *watch) merged() (holders []grant.Holder) {

@@ -102,3 +102,20 @@ func TestRevokingTheHoldOfAMemberThatIsCutOffWaitsForItsLease(t *testing.T) {
 		})
 	}
 }
+
+func TestADeposedCoordinatorDeniesNoHoldOfTheNextTerm(t *testing.T) {
+	termsScript(t, outside(4), func(g *group) {
+		old, other := g.coordinator(), g.ordinary()
+		g.strand(old)
+		hold := other.lock("a")
+		g.await(0.3, hold.held)
+		watch, revocation := old.watch("a"), old.revocationOf(hold)
+		g.run(g.Lease / 10)
+		g.False(watch.answered() || revocation.answered())
+
+		g.heal()
+		g.await(0.5, func() bool { return watch.answered() && revocation.answered() })
+		g.True(revocation.revoked)
+		g.True(hold.isRevoked())
+	})
+}
