@@ -131,7 +131,11 @@ func (m *Member) sendRoll(to string, isAnswer bool, entry string) {
 	w.Bool(isAnswer)
 	w.String(entry)
 	w.Bool(m.joined || m.raft != nil && m.raft.Voting())
-	m.ownIdentity().encode(w)
+	id := m.ownIdentity()
+	if len(m.config.FormerVoters) > 0 && !m.Serving(m.now) {
+		id.inForce = "" // the group may have moved since, and the old list would refuse a member that has only the new
+	}
+	id.encode(w)
 	m.send(to, wire.RollCall, w.Record())
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/godmutex/go-dmutex/internal/member"
 	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
 func atLevel2(s setup) setup {
@@ -265,4 +266,25 @@ func TestNoChangeIsAcceptedWhileAReleasedMemberRuns(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAVoterThatHasMissedTheMoveDoesNotRefuseOneThatHasOnlyTheNewList(t *testing.T) {
+	termsScript(t, embedded(5, 2), func(g *group) {
+		o, to := g.operate(), g.machines[2:5]
+		stale, restarted, absent := to[0], to[1], to[2]
+		g.deploy(deployment{voters: to, formerVoters: g.machines[:2]})
+		o.roll([]*machine{stale, restarted, absent, g.machines[0]})
+		o.stop(g.machines[1])
+		g.judge.endCalm()
+		g.network.intercept = func(p *packet) bool { return p.to != stale || p.channel() == wire.RollCall }
+		o.start(g.machines[1])
+		g.await(4, func() bool { return g.hasMovedTo(to) })
+		g.run(g.Lease)
+
+		g.deploy(deployment{voters: to})
+		g.network.sever(restarted, absent)
+		p := restarted.process.restart()
+		g.run(2 * g.Lease)
+		g.NoError(p.member.Refusal())
+	})
 }
