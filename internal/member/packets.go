@@ -29,7 +29,10 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (statusFrom stri
 	case packet.Channel == wire.Relay:
 		err = m.receiveRelay(from, &packet)
 	case !m.identity.accepts(&packet):
-		err = errStranger
+		// A witness of level 1 tells a client of views too, if the client has dialled it. Greetings find a wrong group.
+		if m.client == nil {
+			err = errStranger
+		}
 	case packet.Channel == wire.Envelopes:
 		var inner relay.Delivery
 		if inner, err = m.openEnvelope(from, packet.Body); inner.Packet != nil {

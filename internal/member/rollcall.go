@@ -150,6 +150,7 @@ func (m *Member) receiveRollCall(from string, body []byte) error {
 	switch {
 	case isAnswer && m.client != nil:
 		m.noteRelease(entry.String(), from, &other)
+	case m.client != nil: // the question has gone astray, as nobody asks a client
 	case isAnswer:
 		answer.mismatch = m.ownIdentity().mismatch(from, &other, established)
 		isRival := m.raft != nil && m.raft.Rivals().Contains(answer.from)
