@@ -6,6 +6,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/engine"
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/raftstore"
+	"github.com/godmutex/go-dmutex/internal/relay"
 )
 
 // Counters are those of all the member's parts.
@@ -13,6 +14,7 @@ type Counters struct {
 	Engine     engine.Counters
 	Membership membership.Counters
 	Raft       raftstore.Counters
+	Relay      relay.Counters
 }
 
 // Counters returns the counters so far.
@@ -20,6 +22,11 @@ func (m *Member) Counters() Counters {
 	counters := Counters{Engine: m.engine.Counters(), Membership: m.membership.Counters()}
 	if m.raft != nil {
 		counters.Raft = m.raft.Counters()
+	}
+	if m.client != nil {
+		counters.Relay = m.client.Counters()
+	} else if m.server != nil {
+		counters.Relay = m.server.Counters()
 	}
 	return counters
 }

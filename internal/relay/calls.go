@@ -52,6 +52,7 @@ func (c *Client) Call(now time.Duration, in storecall.Call) {
 	}
 	if other := c.besides(p); other != nil && c.failsCalls(p) && (!c.failsCalls(other) || other.calledAt < p.calledAt) {
 		p, c.calls.preferred = other, other
+		c.counters.CallsRerouted++
 	}
 	p.calledAt, p.owesResultSince = now, min(p.owesResultSince, now)
 	c.calls.pending = append(c.calls.pending, pendingCall{
@@ -81,6 +82,7 @@ func (c *Client) handleResult(from address.Address, m *result) {
 	// of them is the newer.
 	if m.outcome != failed && k.hasStore && m.storeID != k.storeID {
 		k.storeID = m.storeID
+		c.counters.StoresReplaced++
 		c.failCalls(func(pendingCall) error { return storecall.ErrReplaced })
 		return
 	}

@@ -59,6 +59,8 @@ type Client struct {
 	search search
 	calls  calls
 	path   path
+
+	counters Counters
 }
 
 // A peer is a relay as the client knows it. It may fail in one of its two jobs and still do the other.
@@ -143,6 +145,7 @@ func (c *Client) Reset(now time.Duration, addr string) {
 	c.now = now
 	lost := address.New(addr)
 	if p := c.relayAt(lost); p != nil {
+		c.counters.RelaysReset++
 		c.drop(p)
 		c.restartSearch()
 	}
@@ -209,6 +212,7 @@ func (c *Client) adopt(addr address.Address, m *welcome) *peer {
 		worst := slices.MinFunc(c.relays, func(a, b *peer) int { return cmp.Compare(c.suspectAt(a), c.suspectAt(b)) })
 		switch {
 		case c.now >= c.suspectAt(worst):
+			c.counters.RelaysReplaced++
 			c.drop(worst)
 		case m.coordinates && m.termEpoch >= c.termEpoch: // lock messages then take one hop less
 			c.drop(c.besides(c.calls.preferred))

@@ -122,6 +122,7 @@ func (c *Client) stepPath() {
 		patience := c.pace().RelayPatience()
 		if other := c.besides(p); other != nil && other.owesProbeSince == never && c.overdue(p.owesProbeSince, patience) {
 			t.preferred, t.probedAt = other, c.now
+			c.counters.PathsChanged++
 			c.probe()
 		}
 		t.probeAt = min(t.probeAt, t.probedAt+patience)
@@ -154,6 +155,7 @@ func (c *Client) handleProbeAnswer(p *peer) {
 		}
 	case inDoubt && t.preferred.owesProbeSince != never, !inDoubt && p.addr.Equal(t.coordinator):
 		t.preferred = p
+		c.counters.PathsChanged++
 		c.sendThrough(p, t.coordinator.String(), nil)
 	}
 }

@@ -101,6 +101,7 @@ func (s *Server) handleCall(from string, c *call) error {
 	case g == nil:
 		fail(errTooManyGuests)
 	case !g.seen.add(c.ID):
+		s.counters.CallsRepeated++
 	case c.IsList() && p.listers >= maxProxied, !c.IsList() && len(p.writes) >= maxProxied:
 		fail(errTooManyCalls)
 	case c.IsList():
@@ -148,7 +149,9 @@ func (s *Server) Result(now time.Duration, outcome storecall.Result, storeID uin
 	}
 	callers, excerpter := p.listings[outcome.ID], membership.NewExcerpter(outcome.Records)
 	delete(p.listings, outcome.ID)
-	p.listers -= len(callers)
+	if p.listers -= len(callers); len(callers) > 1 {
+		s.counters.ListingsShared++
+	}
 	for _, c := range callers {
 		reply.excerpt = excerpter.For(c.guest.process)
 		s.reply(c, &reply)

@@ -56,7 +56,8 @@ type Server struct {
 	routes  map[address.Key]*route // to the clients that have sent it packets
 	sweepAt time.Duration
 
-	proxy proxy
+	proxy    proxy
+	counters Counters
 }
 
 // A guest is a client that has a connection to this member.

@@ -26,12 +26,13 @@ func (p *process) resetConnections() {
 		}
 	}
 	p.connected = nil
+	p.hangUp()
 }
 
 // refuse answers a packet for a machine where no process runs.
 func (n *network) refuse(from, to *machine) {
 	last, refused := n.refusedAt[route{from, to}]
-	if !to.unplugged && (!refused || n.world.now >= last+redialPause) {
+	if !to.unplugged && !to.client && (!refused || n.world.now >= last+redialPause) {
 		n.refusedAt[route{from, to}] = n.world.now
 		n.reset(from, to)
 	}
@@ -45,6 +46,7 @@ func (n *network) reset(m, peer *machine) {
 	}
 	p.after(n.travelTime(), func() {
 		w.logf("    %s hears of a reset by %s", p.addr, peer.addr)
+		p.dialer.noteReset(peer)
 		p.member.Reset(p.time(), peer.addr)
 	})
 }

@@ -35,7 +35,7 @@ func (t *trial) failOne() {
 
 	t.judge.expectIsolation(victim)
 	failures := []func(){victim.crash, victim.unplug, victim.pause}
-	if len(t.lockers()) > 2 { // of two members, neither can tell which is the one that is cut off
+	if len(t.servers()) > 2 || victim.client { // of two members, neither can tell which is the one that is cut off
 		failures = append(failures, func() { t.network.isolate(victim.machine) })
 	}
 	pick(t.rand, failures...)()
@@ -48,7 +48,7 @@ func (t *trial) failOne() {
 		}
 		t.revive(m)
 	case 1:
-		if p != victim && !p.isVoter() && len(t.lockers()) > 3 {
+		if p != victim && !p.isVoter() && (p.client || len(t.servers()) > 3) {
 			p.shutDown(t.Lease)
 		}
 	}
@@ -76,7 +76,7 @@ func (w *world) oustings() (count uint64) {
 }
 
 func (w *world) promisesIsolation() bool {
-	return w.Algorithm == catalog.Centralized && len(w.lockers()) > 1 &&
+	return w.Algorithm == catalog.Centralized && len(w.servers()) > 1 &&
 		!slices.ContainsFunc(w.live(), func(p *process) bool { return p.level < membership.TermsLevel })
 }
 

@@ -72,7 +72,9 @@ func (j *judge) asked(r *request) {
 func (j *judge) answered(r *request, answer engine.State) {
 	j.checkRefusal(r, answer)
 	if answer == engine.Held {
-		j.grants++
+		if j.grants++; r.process.client {
+			j.seen[clientGranted]++
+		}
 	}
 	if r.awaitsSlot() {
 		j.slotAnswered(r, answer)

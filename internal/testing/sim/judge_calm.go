@@ -32,6 +32,8 @@ func (j *judge) reach() time.Duration {
 	w, hops := j.world, 3
 	if w.Algorithm == catalog.TokenRing {
 		hops = 3 * len(w.machines)
+	} else if w.clients > 0 {
+		hops *= 2 // each may be by way of a relay
 	}
 	return time.Duration(hops+len(w.machines)) * (w.latency + w.jitter + w.flushDelay + w.limitsDelay())
 }

@@ -1,6 +1,9 @@
 package sim
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A failure is the crash, pause or cut of one member, in a group that is otherwise healthy.
 type failure struct {
@@ -13,7 +16,11 @@ type failure struct {
 func (j *judge) expectIsolation(victim *process) {
 	j.endCalm()
 	j.world.logf("%s is about to fail alone", victim.addr)
-	j.seen[isolatedFailure]++
+	if j.seen[isolatedFailure]++; victim.client {
+		j.seen[isolatedClient]++
+	} else if slices.ContainsFunc(j.world.liveClients(), func(p *process) bool { return slices.Contains(p.relays(), victim) }) {
+		j.seen[isolatedRelay]++
+	}
 	j.failure = &failure{victim: victim, at: j.world.now}
 }
 

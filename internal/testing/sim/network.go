@@ -22,7 +22,9 @@ type network struct {
 
 	refusedAt map[route]time.Duration // when a dial last found no process
 
-	sent, bytesSent [wire.Envelopes + 1]int // by channel
+	balancerTurn int
+
+	sent, bytesSent [wire.Envelopes + 1]int // by the channel that is carried
 	spare           []*packet
 }
 
@@ -43,20 +45,32 @@ type packet struct {
 
 var channelNames = map[wire.Channel]string{
 	wire.Locks: "locks", wire.Membership: "membership", wire.Raft: "raft", wire.RollCall: "roll call",
+	wire.Relay: "relay", wire.Envelopes: "probe",
 }
 
 // channel reads the packet's second field. The first two take a byte each.
 func (p *packet) channel() wire.Channel { return wire.Channel(p.bytes[1]) }
 
-func (n *network) send(from *machine, addr string, encoded []byte) {
-	w, to := n.world, n.world.byAddr[addr]
-	if to == nil {
-		return
+// carried returns the channel of the packet in an envelope, and otherwise the packet's own.
+func (p *packet) carried() wire.Channel {
+	if p.channel() != wire.Envelopes {
+		return p.channel()
 	}
-	p := n.newPacket(from, to, encoded)
+	r := wire.NewReader(p.bytes)
+	r.Reset(wire.DecodePacket(r).Body)
+	_, _, _ = r.Uint(), r.Bytes(), r.Bytes() // the leg and both ends
+	if inner := wire.PeekChannel(r.Bytes()); inner > 0 && inner < wire.Envelopes {
+		return inner
+	}
+	return wire.Envelopes
+}
+
+func (n *network) send(from, to *machine, encoded []byte) {
+	w, p := n.world, n.newPacket(from, to, encoded)
 	n.maybeMisroute(p)
-	n.sent[p.channel()]++
-	n.bytesSent[p.channel()] += len(encoded)
+	carried := p.carried()
+	n.sent[carried]++
+	n.bytesSent[carried] += len(encoded)
 	if n.intercept != nil && !n.intercept(p) || n.cuts[route{from, p.to}] || w.chance(n.loss) {
 		p.log("is lost")
 		return
@@ -135,7 +149,7 @@ func (p *packet) happen() {
 func (p *packet) log(fate string) {
 	if w := p.network.world; w.trace != nil {
 		w.logf("    %s > %s %s packet of %d bytes (%08x) %s",
-			p.from.addr, p.to.addr, channelNames[p.channel()], len(p.bytes), crc32.ChecksumIEEE(p.bytes), fate)
+			p.from.addr, p.to.addr, channelNames[p.carried()], len(p.bytes), crc32.ChecksumIEEE(p.bytes), fate)
 	}
 }
 

@@ -21,7 +21,7 @@ func (w *world) processWithKey(observer *process, key string) *process {
 // officers returns the coordinator and the deputy that the newest view names, as far as it names any.
 func (w *world) officers() (officers []*process) {
 	var newest *process
-	for _, p := range w.lockers() {
+	for _, p := range w.servers() {
 		if newest == nil || p.epoch > newest.epoch {
 			newest = p
 		}

@@ -36,7 +36,7 @@ func (t *trial) maybeOperate(strike func()) {
 	o := &operator{world: t.world, revive: t.revive, strike: strike, slowest: t.Lease}
 	upgraded := t.rollout == allUpgraded && !slices.ContainsFunc(t.live(), func(p *process) bool { return p.released })
 	var changes []func()
-	if upgraded {
+	if upgraded && !t.clientsTakeLease { // such a client would keep the longer lease
 		changes = append(changes, func() { o.changeLeaseAndBack(pick[time.Duration](t.rand, 2, 4, 6) * t.Lease) })
 	}
 	// A sole voter cannot be restarted without a new group, and released voters do not take their votes with them.
@@ -126,7 +126,7 @@ func anyMachine(*machine) bool { return true }
 // killVoters ends at most count voters for the time being. It spares a majority, and a member that locks.
 func (o *operator) killVoters(count int) (dead []*machine) {
 	for _, m := range o.shuffled(o.isVoter)[:min(count, (o.voters-1)/2)] {
-		if len(o.shuffled(func(other *machine) bool { return other != m && !other.witness })) == 0 {
+		if len(o.shuffled(func(other *machine) bool { return other != m && !other.witness && !other.client })) == 0 {
 			continue
 		}
 		if m.switchedOff, dead = true, append(dead, m); m.process != nil && !m.process.dead {
@@ -163,7 +163,7 @@ func (o *operator) randomVoters() []*machine {
 	if len(voters) == size && size == o.voters {
 		voters = voters[1:]
 	}
-	others := o.shuffled(func(m *machine) bool { return !o.isVoter(m) })
+	others := o.shuffled(func(m *machine) bool { return !o.isVoter(m) && !m.client })
 	for len(voters) < size {
 		if len(others) == 0 || o.chance(0.3) {
 			m := o.addMachine()

@@ -17,10 +17,15 @@ const (
 	staleRevocation  = "a revocation that found no hold"
 	holderShown      = "a holder shown to a watch"
 	watchConverged   = "a watch compared with the true holders"
+	clientGranted    = "a grant to a client"
+	isolatedClient   = "a client's failure judged for Isolation"
+	isolatedRelay    = "a relay's failure judged for Isolation"
+	onlyClientsLeft  = "a view with only clients"
 )
 
 var judgedPaths = []string{
 	isolatedFailure, slotGranted, slotsBusy, revokedByCall, revokedByMaxHold, staleRevocation, holderShown, watchConverged,
+	clientGranted, isolatedClient, isolatedRelay, onlyClientsLeft,
 }
 
 // rarePaths returns how often the run has taken each path that a long run of seeds must reach.
@@ -63,6 +68,18 @@ func (w *world) rarePaths() map[string]uint64 {
 		paths["a new term for a leave"] += c.Membership.TermsForLeaving
 		paths["a change of level"] += p.levelChanges
 		paths["a view that lost its term to level 1"] += p.termlessViews
+
+		paths["a relay lost to a reset"] += c.Relay.RelaysReset
+		paths["a silent relay replaced"] += c.Relay.RelaysReplaced
+		paths["a call through the other relay"] += c.Relay.CallsRerouted
+		paths["a change of a client's path"] += c.Relay.PathsChanged
+		paths["a client told of a new embedded store"] += c.Relay.StoresReplaced
+		paths["a client's call that came twice"] += c.Relay.CallsRepeated
+		paths["a listing shared among clients"] += c.Relay.ListingsShared
+		if p.client {
+			paths["a client's hold carried over"] += c.Engine.CarriedOver
+			paths["a client's hold lost"] += c.Engine.Lost
+		}
 	}
 	return paths
 }

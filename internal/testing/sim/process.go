@@ -30,6 +30,7 @@ type process struct {
 	pacer     *pacer.Pacer
 	outbox    *pacer.Outbox
 	expecting bool      // a caller, for whom lock messages wait
+	dialer    dialer    // of a client
 	blockage  *blockage // nil while its Send returns
 
 	epoch                       uint64 // of the newest view that it has read
@@ -55,7 +56,10 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 		Group: "sim", Addr: m.addr, Priority: w.rand.IntN(w.topPriority + 1), Witness: p.isWitness(), Level: m.level,
 		Founders: w.founders, Settings: w.Settings, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())), Logger: p.logger(),
 	}
-	m.deployment.configure(&config)
+	if m.deployment.configure(&config); m.client {
+		w.configureClient(&config)
+		p.dialer.connections = map[*machine]*process{}
+	}
 	for _, edit := range edits {
 		edit(&config)
 	}
@@ -63,7 +67,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	p.released = config.Level < membership.TermsLevel
 	m.process, m.unplugged, w.processes = p, false, append(w.processes, p)
 	p.member = member.New(config, p, p.time())
-	p.pacer = pacer.New(p.member, timing.Lease(config.Settings.Lease))
+	p.pacer = pacer.New(p.member, timing.Lease(p.member.Lease()))
 	p.finish()
 	return p
 }
@@ -101,6 +105,7 @@ func (p *process) finish() {
 	p.send()
 	if p.joinedAt == never && p.member.Joined() {
 		p.joinedAt = w.now
+		p.pacer.SetLease(timing.Lease(p.member.Lease())) // which a client may only now have learnt
 	}
 	if view := p.member.View(); view != nil && view.Epoch != p.epoch {
 		p.noteView(view)
@@ -119,6 +124,9 @@ func (p *process) noteView(view *membership.View) {
 	}
 	if view.UsesTerms() && view.Term == nil {
 		p.termlessViews++
+	}
+	if len(view.Members) > 0 && !slices.ContainsFunc(view.Members, func(m membership.Member) bool { return !m.IsClient() }) {
+		p.world.judge.seen[onlyClientsLeft]++
 	}
 	p.epoch, p.viewLevel = view.Epoch, view.Level()
 	p.world.judge.disturb(0)

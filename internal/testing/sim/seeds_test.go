@@ -21,10 +21,11 @@ import (
 )
 
 var (
-	seedsFlag = flag.Uint64("seeds", 0, "how many seeds to run (default 400, or 12 with -short)")
-	firstFlag = flag.Uint64("first", 1, "the first of those seeds")
-	seedFlag  = flag.Uint64("seed", 0, "replay this seed alone, and print its trace")
-	traceFlag = flag.Bool("trace", false, "print the traces of scripted tests")
+	seedsFlag   = flag.Uint64("seeds", 0, "how many seeds to run (default 400, or 12 with -short)")
+	firstFlag   = flag.Uint64("first", 1, "the first of those seeds")
+	seedFlag    = flag.Uint64("seed", 0, "replay this seed alone, and print its trace")
+	clientsFlag = flag.Bool("clients", false, "skip those of the seeds that have no client")
+	traceFlag   = flag.Bool("trace", false, "print the traces of scripted tests")
 )
 
 // longRun is the number of seeds from which a run must reach every rare path.
@@ -70,6 +71,9 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < seeds && failures.Load() < maxFailures; i = next.Add(1) - 1 {
+				if *clientsFlag && setupOf(*firstFlag+i).clients == 0 {
+					continue
+				}
 				paths, err := runSeed(*firstFlag+i, nil)
 				if err != nil {
 					failures.Add(1)
@@ -87,7 +91,7 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 
 	for _, path := range slices.Sorted(maps.Keys(taken)) {
 		t.Logf("%10d × %s", taken[path], path)
-		if seeds >= longRun && failures.Load() == 0 {
+		if seeds >= longRun && failures.Load() == 0 && !*clientsFlag {
 			assert.NotZero(t, taken[path], "%d seeds never reached %s", seeds, path)
 		}
 	}

@@ -20,7 +20,13 @@ func (p *process) send() {
 }
 
 func (p *process) transmit(batch *pacer.Batch) {
-	batch.Each(func(to string, packet []byte) { p.world.network.send(p.machine, to, packet) })
+	batch.Each(func(addr string, packet []byte) {
+		if len(packet) == 0 { // see Redial
+			p.dialer.balanced = nil
+		} else if to := p.destination(addr); to != nil {
+			p.world.network.send(p.machine, to, packet)
+		}
+	})
 	p.outbox.Done(batch)
 }
 

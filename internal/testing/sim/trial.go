@@ -39,6 +39,8 @@ const (
 
 func (t *trial) pickLevel(m *machine) int {
 	switch {
+	case m.client:
+		return membership.TermsLevel
 	case t.rollout == noneUpgraded, t.rollout == someUpgraded && t.chance(0.3),
 		t.rollout == allButWitnessesUpgraded && m.witness:
 		return membership.BaseLevel
@@ -58,10 +60,13 @@ func runSeed(seed uint64, trace io.Writer) (paths map[string]uint64, err error) 
 			err = fmt.Errorf("seed %d: panic: %v\n%s", seed, v, debug.Stack())
 		}
 	}()
-	t := &trial{world: newWorld(randomSetup(rand.New(rand.NewPCG(seed, 0))), seed, trace)}
+	t := &trial{world: newWorld(setupOf(seed), seed, trace)}
 	t.load = t.randomWorkload()
 	t.rollout = pick(t.rand, noneUpgraded, someUpgraded, someUpgraded, allButWitnessesUpgraded, allButWitnessesUpgraded,
 		allUpgraded, allUpgraded, allUpgraded)
+	if t.clients > 0 && (t.rollout == noneUpgraded || t.rollout == someUpgraded && t.chance(0.5)) {
+		t.rollout = allUpgraded
+	}
 	t.logf("seed %d: %+v", seed, t.setup)
 	t.logf("workload: %+v", *t.load)
 	t.injectFaults()
@@ -74,7 +79,8 @@ func runSeed(seed uint64, trace io.Writer) (paths map[string]uint64, err error) 
 	return t.rarePaths(), nil
 }
 
-func randomSetup(r *rand.Rand) setup {
+func setupOf(seed uint64) setup {
+	r := rand.New(rand.NewPCG(seed, 0))
 	s := setup{
 		Settings: member.Settings{
 			Algorithm: pick(r, catalog.Centralized, pick(r, algorithms...), pick(r, algorithms...)), Election: pick(r, election.Bully, election.Ring),
@@ -91,6 +97,11 @@ func randomSetup(r *rand.Rand) setup {
 	s.jitter = pick(r, 0, s.latency, 2*s.latency)
 	if r.IntN(3) == 0 {
 		s.lowerLimits(r)
+	}
+	if s.Algorithm == catalog.Centralized && r.IntN(5) < 2 {
+		s.size = max(s.voters, min(s.size, 4), s.witnesses+2)
+		s.clients, s.clientsTakeLease = pick(r, 1, 2, 2, 3), r.IntN(2) == 0
+		s.access = pick(r, throughBalancer, throughBalancer, throughBlindBalancer, direct)
 	}
 	return s
 }
@@ -130,6 +141,9 @@ func (t *trial) injectFaults() {
 	if t.Algorithm == catalog.Centralized && t.rollout != noneUpgraded {
 		kinds = append(kinds, pick(t.rand, termFaults...))
 	}
+	if t.clients > 0 {
+		kinds = append(kinds, pick(t.rand, clientFaults...), pick(t.rand, clientFaults...))
+	}
 	if t.rollout == someUpgraded {
 		kinds = append(kinds, (*trial).roll)
 	}
@@ -147,6 +161,7 @@ func (t *trial) injectFaults() {
 func (t *trial) regroup() {
 	t.healed, t.network.intercept = true, nil
 	t.heal()
+	t.maybeDismissClients()
 	for _, p := range t.live() {
 		p.wake()
 		p.unblockSend()
@@ -181,6 +196,8 @@ func (t *trial) joinLeaveOrDie() {
 	t.watch(t.Lease/2+t.upTo(t.Lease/2), func() bool { return false })
 	p := pick(t.rand, t.live()...)
 	switch change := t.rand.IntN(4); {
+	case change == 0 && len(t.liveClients()) > 0 && t.chance(0.5):
+		t.revive(t.addClient())
 	case change == 0:
 		t.revive(t.addMachine())
 	case p.isVoter() && t.voters < 3: // the store would stop
@@ -253,15 +270,18 @@ func (w *world) awaitRest(minHold time.Duration) {
 }
 
 // checkLogs checks that no member has found fault with what another sent it, or with its settings. Only the embedded
-// store may complain, and only where packets for another machine have arrived.
+// store may complain, and only where packets for another machine have arrived. A process of level 1 may also complain
+// of the clients' traffic, which it does not know.
 func (w *world) checkLogs() {
 	shrunk := slices.ContainsFunc(w.processes, func(p *process) bool { return p.member.Counters().Raft.Shrinks > 0 })
 	for _, p := range w.processes {
 		complaints := slices.DeleteFunc(slices.Clone(p.complaints), func(line string) bool {
 			return p.getsStrays && strings.Contains(line, "refused a message") && strings.Contains(line, "embedded store: ") ||
-				p.released && shrunk && isAboutShortRoster(line)
+				p.released && shrunk && isAboutShortRoster(line) ||
+				p.released && w.clients > 0 && strings.Contains(line, "its Group, Lease or Voters differ")
 		})
-		if len(complaints) > 0 || p.member.Refusal() != nil {
+		// A client is rightly refused for as long as it finds only witnesses, or members of level 1.
+		if len(complaints) > 0 || p.member.Refusal() != nil && (!p.client || !p.dead) {
 			w.failf("%s has logged %q, and its refusal is %v", p.addr, complaints, p.member.Refusal())
 		}
 	}

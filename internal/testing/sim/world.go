@@ -16,10 +16,14 @@ const never = time.Duration(math.MaxInt64)
 // A setup describes a group and the machines under it.
 type setup struct {
 	member.Settings
-	size      int // machines
+	size      int // machines, besides those of clients
 	voters    int // at first, the first machines; zero for an outside store
 	witnesses int // the last of the voters
 	founders  int
+
+	clients          int // machines, which come last
+	access           access
+	clientsTakeLease bool // from the group
 
 	level       int // at which new machines run their processes
 	topPriority int // each process has a random Priority up to this
@@ -62,9 +66,12 @@ type machine struct {
 	getsStrays bool     // packets for another machine have been sent here
 
 	witness     bool
+	client      bool
 	deployment  *deployment // of the next process to start here
 	switchedOff bool        // by the operator, so a trial starts no process here
 }
+
+func (m *machine) runs() bool { return m.process != nil && !m.process.dead }
 
 // A violation is the panic with which a run ends when a check fails.
 type violation string
@@ -79,6 +86,9 @@ func newWorld(s setup, seed uint64, trace io.Writer) *world {
 	w.judge = judge{world: w, locks: map[string]*ledger{}, calmSince: never, seen: map[string]uint64{}}
 	for i := range s.size {
 		w.addMachine().witness = i < s.voters && i >= s.voters-s.witnesses
+	}
+	for range s.clients {
+		w.addClient()
 	}
 	w.deploy(deployment{voters: slices.Clone(w.machines[:s.voters])})
 	return w
@@ -145,7 +155,7 @@ func (w *world) hop() time.Duration { return w.latency + w.upTo(w.jitter) }
 // live returns the processes that have neither crashed nor stopped.
 func (w *world) live() (live []*process) {
 	for _, m := range w.machines {
-		if m.process != nil && !m.process.dead {
+		if m.runs() {
 			live = append(live, m.process)
 		}
 	}
@@ -156,18 +166,24 @@ func (w *world) live() (live []*process) {
 func (w *world) lockers() []*process { return slices.DeleteFunc(w.live(), (*process).isWitness) }
 
 // settled reports whether every live process has joined and serves, and the view has just those that lock. If the view
-// uses terms, it must also name a deputy.
+// uses terms, it must also name a deputy. A client need only be in the view's term.
 func (w *world) settled() bool {
-	lockers := w.lockers()
+	lockers, servers := w.lockers(), w.servers()
 	for _, p := range w.live() {
 		if p.paused || p.closing || !p.member.Joined() || !p.serving() {
 			return false
 		}
-		if !p.isWitness() && (p.epoch != lockers[0].epoch || len(p.member.View().Members) != len(lockers)) {
+		switch {
+		case p.isWitness():
+		case p.client:
+			if len(servers) == 0 || p.term().ID == 0 || p.term().ID != servers[0].term().ID {
+				return false
+			}
+		case p.epoch != servers[0].epoch || len(p.member.View().Members) != len(lockers):
 			return false
 		}
 	}
-	return len(lockers) < 2 || !lockers[0].member.View().UsesTerms() || lockers[0].term().Deputy != ""
+	return len(servers) < 2 || !servers[0].member.View().UsesTerms() || servers[0].term().Deputy != ""
 }
 
 // heal ends every fault of the network and the store.
