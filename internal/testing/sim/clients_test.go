@@ -1,0 +1,275 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
+	"github.com/godmutex/go-dmutex/internal/timing"
+	"github.com/godmutex/go-dmutex/internal/wire"
+)
+
+// connectClient adds a client behind the load balancer, which can reach only the given members if there are any. It
+// returns once the client has two relays.
+func (g *group) connectClient(only ...*process) *process {
+	g.t.Helper()
+	m := g.addClient()
+	for _, other := range g.serverMachines() {
+		if only != nil && !slices.Contains(only, other.process) {
+			g.network.sever(m, other)
+		}
+	}
+	client := g.start(m)
+	g.await(20, func() bool { return client.member.Joined() && len(client.relays()) == 2 })
+	g.heal()
+	g.settle(1)
+	return client
+}
+
+// plainServers returns the members that are neither clients nor voters, and hold no office.
+func (g *group) plainServers() []*process {
+	return slices.DeleteFunc(g.running(g.officers()...), func(p *process) bool { return p.client || p.isVoter() })
+}
+
+// The kinds of message on the Relay channel that carry a call on the store.
+const (
+	relayedCall   = 3
+	relayedResult = 4
+)
+
+func (p *packet) isRelayed(kind byte) bool {
+	return p.channel() == wire.Relay && wire.DecodePacket(wire.NewReader(p.bytes)).Body[0] == kind
+}
+
+func TestAClientKeepsItsHoldsThoughItsAddressLeadsToAnotherMemberOnEveryDial(t *testing.T) {
+	eachStore(t, 4, 3, func(t *testing.T, s setup) {
+		s.access = throughBlindBalancer
+		termsSweep(t, s, 4, func(g *group, phase float64) {
+			client, used := g.connectClient(), map[*machine]bool{}
+			hold := g.hold(client, "a")
+			for _, m := range g.serverMachines() {
+				client.disconnect()
+				g.run(g.leases(0.1 + phase/2))
+				g.Len(client.relays(), 2)
+				for _, relay := range client.relays() {
+					used[relay.machine] = true
+				}
+				m.process.shutDown(g.Lease)
+				g.await(1, func() bool { return !m.runs() })
+				g.run(g.Lease)
+				g.start(m)
+				g.settle(1)
+			}
+			g.Greater(len(used), 2)
+			g.handOn(hold, g.queue(g.coordinator(), "a", exclusive))
+		})
+	})
+}
+
+func TestAClientRenewsThroughAnotherRelayWhenOneDiesBeforeItsReply(t *testing.T) {
+	eachStore(t, 5, 3, func(t *testing.T, s setup) {
+		termsSweep(t, s, 4, func(g *group, phase float64) {
+			client := g.connectClient()
+			hold := g.hold(client, "a")
+			var relay *process
+			g.network.intercept = func(p *packet) bool {
+				if relay == nil && p.isRelayed(relayedResult) {
+					relay = p.from.process
+				}
+				return relay == nil || p.from != relay.machine
+			}
+			g.await(0.3, func() bool { return relay != nil })
+			[]func(){relay.crash, relay.unplug}[int(2*phase)]()
+			g.run(2 * g.Lease)
+			g.NotContains(client.relays(), relay)
+			g.handOn(hold, g.queue(g.servers()[0], "a", exclusive))
+		})
+	})
+}
+
+func TestAClientCountsItsLeaseFromWhenItSentTheRenewal(t *testing.T) {
+	eachStore(t, 3, 3, func(t *testing.T, s setup) {
+		termsScript(t, s, func(g *group) {
+			client := g.connectClient()
+			hold := g.hold(client, "a")
+			waiter := g.queue(g.coordinator(), "a", exclusive)
+
+			// One more renewal gets through, and its reply comes just in time to count.
+			var sentAt time.Duration
+			g.network.intercept = func(p *packet) bool {
+				switch {
+				case p.from == client.machine && sentAt == 0 && p.isRelayed(relayedCall):
+					sentAt = g.now
+					return true
+				case p.to == client.machine && p.isRelayed(relayedResult):
+					g.agenda.add(sentAt+g.leases(0.45), g.network.newPacket(p.from, p.to, p.bytes))
+				}
+				return p.from != client.machine && p.to != client.machine
+			}
+			g.await(2, waiter.held)
+			g.InDelta(timing.Lease(g.Lease).Trust(), hold.lostAt-sentAt, float64(time.Millisecond))
+		})
+	})
+}
+
+func TestAClientLeavesRelaysThatAreCutOffInTimeToKeepItsHolds(t *testing.T) {
+	cuts := map[string]func(g *group, relay *process){
+		"from the store": func(g *group, relay *process) {
+			g.store.fail(pick(g.rand, refusing, hanging), relay.machine)
+			for _, voter := range g.deployment.voters {
+				g.network.sever(relay.machine, voter)
+			}
+		},
+		"from the coordinator": func(g *group, relay *process) { g.network.sever(relay.machine, g.coordinator().machine) },
+	}
+	for name, cut := range cuts {
+		t.Run(name, func(t *testing.T) {
+			eachStore(t, 7, 3, func(t *testing.T, s setup) {
+				termsSweep(t, s, 6, func(g *group, phase float64) {
+					client, coordinator := g.connectClient(g.plainServers()[:2]...), g.coordinator()
+					hold := g.hold(client, "a")
+					g.run(g.leases(1 + phase))
+					for _, relay := range client.relays() {
+						cut(g, relay)
+					}
+					g.await(0.6, client.lock("b").held)
+					g.run(3 * g.Lease)
+					g.handOn(hold, g.queue(coordinator, "a", exclusive))
+				})
+			})
+		})
+	}
+}
+
+func TestAClientThatIsBetweenConnectionsWhenAHandOverStartsKeepsItsHolds(t *testing.T) {
+	eachStore(t, 4, 3, func(t *testing.T, s setup) {
+		termsSweep(t, s, 6, func(g *group, phase float64) {
+			client, old, other := g.connectClient(), g.coordinator(), g.ordinary()
+			hold := g.hold(client, "a")
+			waiter := g.queue(other, "a", exclusive)
+			client.disconnect()
+			g.run(g.hop() / 2)
+			g.network.isolate(client.machine)
+			[]func(){func() { old.shutDown(g.Lease) }, old.crash, old.unplug}[int(phase*3+0.1)]()
+			g.awaitNewTerm(other, 0.3)
+			g.run(g.Lease / 20)
+			g.Empty(client.relays())
+
+			g.heal()
+			g.run(2 * g.Lease)
+			g.handOn(hold, waiter)
+		})
+	})
+}
+
+func TestAClientThatHasReportedInANewTermTakesNoGrantFromTheDeposedCoordinator(t *testing.T) {
+	termsScript(t, outside(4), func(g *group) {
+		old, other := g.coordinator(), g.ordinary()
+		client := g.connectClient(old, other)
+		hold := g.hold(old, "a")
+		waiter := g.queue(client, "a", exclusive)
+		g.strand(old)
+		g.await(0.3, client.lock("free").held)
+		g.await(0.3, func() bool { return client.term().ID != old.term().ID })
+
+		g.network.isolate(client.machine)
+		delete(g.network.cuts, route{client.machine, old.machine})
+		delete(g.network.cuts, route{old.machine, client.machine})
+		client.disconnect()
+		delivered := 0
+		g.network.intercept = func(p *packet) bool {
+			if p.from == old.machine && p.to == client.machine && p.carried() == wire.Locks {
+				delivered++
+			}
+			return true
+		}
+		g.await(0.5, func() bool { return client.dialer.connections[old.machine] != nil })
+		g.run(g.judge.reach())
+		hold.release()
+		g.run(g.Lease / 10)
+		g.Positive(delivered)
+		g.True(waiter.waiting())
+
+		g.heal()
+		g.await(1, waiter.held)
+	})
+}
+
+func TestTheClientsOfASilentCoordinatorReportThroughAnotherMemberInTime(t *testing.T) {
+	eachStore(t, 3, 3, func(t *testing.T, s setup) {
+		termsSweep(t, s, testflag.Size(3, 50), func(g *group, phase float64) {
+			old, holds := g.coordinator(), []*request{}
+			for _, name := range []string{"a", "b", "c"} {
+				holds = append(holds, g.hold(g.connectClient(old, pick(g.rand, g.servers()...), g.deputy()), name))
+			}
+			g.True(slices.ContainsFunc(g.liveClients(), func(p *process) bool { return slices.Contains(p.relays(), old) }))
+			g.run(g.leases(quietLeases + phase))
+			g.LessOrEqual(g.longestWaitBeside(old, (*process).unplug), 0.3)
+			for _, hold := range holds {
+				g.True(hold.held())
+			}
+		})
+	})
+}
+
+func TestNobodyGetsAClientsLockBeforeItsLeaseIsOverWhenAllButTheWitnessesStop(t *testing.T) {
+	for name, returns := range map[string]bool{"the client stays away": false, "the client returns": true} {
+		t.Run(name, func(t *testing.T) {
+			termsScript(t, setup{size: 5, voters: 3, witnesses: 3}, func(g *group) {
+				client := g.connectClient()
+				hold := g.hold(client, "a")
+				g.network.isolate(client.machine)
+				for _, p := range g.servers() {
+					p.shutDown(g.Lease)
+					g.await(0.4, func() bool { return p.dead })
+				}
+				newcomer := g.join()
+				g.network.sever(newcomer.machine, client.machine)
+				waiter := newcomer.lock("a")
+				g.await(0.2, newcomer.serving)
+				g.True(hold.held())
+				if returns {
+					g.heal()
+					g.run(2 * g.Lease)
+					g.handOn(hold, waiter)
+					return
+				}
+				g.await(1.5, waiter.held)
+				g.True(hold.lost())
+			})
+		})
+	}
+}
+
+func TestAClientThatFailsIsToldFirstFreesItsLocksInAboutALeaseAndDelaysNobodyElses(t *testing.T) {
+	for name, strike := range map[string]func(*process){
+		"killed":    (*process).crash,
+		"unplugged": (*process).unplug,
+		"stopped":   (*process).pause,
+		"cut off":   func(p *process) { p.world.network.isolate(p.machine) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachStore(t, 3, 3, func(t *testing.T, s setup) {
+				s.drift = true
+				termsSweep(t, s, testflag.Size(3, 50), func(g *group, phase float64) {
+					victim, other := g.connectClient(), g.connectClient()
+					hold := g.hold(victim, "a")
+					successor := g.queue(other, "a", exclusive)
+					g.run(g.leases(phase))
+					struckAt := g.now
+					longest := g.longestWaitBeside(victim, strike)
+					g.True(successor.held())
+					freedAfter := float64(successor.answeredAt-struckAt) / float64(g.Lease)
+					g.t.Logf("freed after %.2f leases; the others waited %.4f", freedAfter, longest)
+					g.LessOrEqual(longest, unnoticed)
+					g.LessOrEqual(freedAfter, 1.3)
+					if !victim.dead && !victim.paused {
+						g.True(hold.lost())
+						g.Less(hold.lostAt, successor.answeredAt)
+					}
+				})
+			})
+		})
+	}
+}
