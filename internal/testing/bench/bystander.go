@@ -78,7 +78,8 @@ func standBy(ctx context.Context, spec Spec, fault metric, cluster *servers.Clus
 	defer g.close()
 	victim := g.processes[0]
 	if fault == leaderKilled {
-		victim = g.processes[groupSize-1] // the coordinator of dmutex
+		all := g.withServers().processes
+		victim = all[len(all)-1] // the coordinator of dmutex
 	}
 	if _, err := call[time.Time](ctx, victim, "Take", g.spec.Group); err != nil {
 		return 0, err

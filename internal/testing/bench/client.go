@@ -22,7 +22,10 @@ const (
 type None = bool
 
 // A Client is what a client process offers to the benchmark, which calls it through standard input and output.
-type Client struct{ runner runner }
+type Client struct {
+	runner runner
+	crowd  []*dmutex.Node // see Gather
+}
 
 type pipes struct {
 	io.Reader

@@ -5,6 +5,8 @@
 //	go run ./internal/testing/bench -out DIR          # everything, with charts
 //	go run ./internal/testing/bench -quick            # only to see that everything runs
 //	go run ./internal/testing/bench -scale -out DIR   # groups of 3, 16 and 64 processes
+//	go run ./internal/testing/bench -crowd            # three servers with 100 and 1,000 clients
+//	go run ./internal/testing/bench -command          # dmutex run --via beside etcdctl lock
 //
 //	go run ./internal/testing/bench -systems centralized -workloads many -cpuprofile DIR
 //	go tool pprof -top DIR/centralized-many-*
@@ -40,6 +42,8 @@
 // peer uses TLS.
 //
 //   - dmutex: three voters with the default settings, but for a Priority that makes the last one the coordinator.
+//   - dmutex through Via: the same three as servers, and three more processes as their clients. This is the row to
+//     compare with a lock server.
 //   - etcd: three nodes, and clients on the leader. concurrency.Mutex, with a session for each goroutine, since the
 //     mutexes of one session do not exclude each other.
 //   - ZooKeeper: three nodes, and clients on the leader. go-zookeeper's Lock, over one connection for each process.
@@ -70,4 +74,18 @@
 // With -scale, the groups keep their records in etcd and have the cache off. One member, not the coordinator, locks new
 // names. Packets are counted at the Transport, so TCP's own upkeep is left out. A join is one call of Join on a running
 // group. A hand-over lasts from the start of the coordinator's Close to another member's first grant in the next view.
+//
+// # Crowd
+//
+// With -crowd, three processes have the clients between them, each client with its own TLS connections. All join at
+// once. Then each takes one lock five times, and adds to a counter that nothing else protects. The servers are measured
+// at rest, before the clients come and after they have counted: their processor time, and their heap and stacks after a
+// collection. A crowd of 1,000 or more is then filled up to the limit, and one more client must be refused.
+//
+// # Command
+//
+// With -command, which needs etcdctl and the go tool, each command takes a free lock and runs true(1). It is timed from
+// its start to its exit, ten times in a row in each round. Then the three members of a group lock new names without a
+// pause, while twenty commands a second start. Starting those processes takes processor time from the application
+// whatever they do, so it is also measured while the commands go to another group.
 package main

@@ -32,6 +32,7 @@ type Spec struct {
 
 	Algorithm dmutex.Algorithm
 	Secret    []byte
+	Via       bool // the processes are clients of dmutex, with three servers of their own
 	Scale     bool // dmutex runs without its cache, and counts its packets and store calls
 	Failover  bool // PostgreSQL ends idle sessions
 	OwnCore   bool // each process is pinned to the core of its number

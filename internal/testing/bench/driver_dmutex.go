@@ -26,6 +26,10 @@ type member struct {
 }
 
 func openMember(spec Spec) (driver, error) {
+	if spec.Via {
+		tcp, err := transport.DialTCP(transport.TCPConfig{Secret: spec.Secret})
+		return &member{spec: spec, tcp: tcp}, err
+	}
 	tcp, err := transport.ListenTCP(anyLoopbackPort, transport.TCPConfig{Secret: spec.Secret})
 	return &member{spec: spec, tcp: tcp}, err
 }
@@ -34,10 +38,15 @@ func (m *member) addr() string { return m.tcp.Addr() }
 
 func (m *member) join(ctx context.Context, addrs []string) (err error) {
 	cfg := dmutex.Config{Group: m.spec.Group, Transport: m.tcp, Algorithm: m.spec.Algorithm, Priority: m.spec.Process}
-	if m.spec.Server == "" {
+	switch {
+	case m.spec.Via:
+		cfg.Via = addrs
+	case m.spec.Server == "":
 		cfg.Voters = addrs
-	} else if cfg.Store, err = openStore(ctx, m.spec); err != nil {
-		return err
+	default:
+		if cfg.Store, err = openStore(ctx, m.spec); err != nil {
+			return err
+		}
 	}
 	if m.spec.Scale {
 		cfg.NoCache, cfg.Transport, cfg.Store = true, countingTransport{m.tcp, m}, countingStore{cfg.Store, m}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,30 +22,65 @@ type group struct {
 	spec      Spec
 	board     *os.File
 	processes []*process
+	servers   *group // under Spec.Via; otherwise nil
 }
 
 // startGroup returns when every process can lock.
 func startGroup(ctx context.Context, spec Spec, size int) (*group, error) {
-	board, err := newBoardFile()
+	g, err := startUnjoined(ctx, spec, size)
 	if err != nil {
 		return nil, err
 	}
-	spec.Group = rand.Text()
-	g := &group{spec: spec, board: board}
-	var addrs []string
-	for range size {
-		p, err := g.add(ctx)
-		if err != nil {
-			g.close()
-			return nil, err
-		}
-		addrs = append(addrs, p.addr)
-	}
-	if _, err := callAll[None](ctx, g, "Join", always(addrs)); err != nil {
+	if _, err := callAll[None](ctx, g, "Join", always(g.addrs())); err != nil {
 		g.close()
 		return nil, err
 	}
 	return g, nil
+}
+
+// startUnjoined starts processes that have yet to join. Under Spec.Via, their servers are ready for them.
+func startUnjoined(ctx context.Context, spec Spec, size int) (_ *group, err error) {
+	g := &group{spec: spec}
+	if g.board, err = newBoardFile(); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			g.close()
+		}
+	}()
+	if g.spec.Group = rand.Text(); spec.Via {
+		spec.Via = false
+		if g.servers, err = startGroup(ctx, spec, groupSize); err != nil {
+			return nil, err
+		}
+		g.spec.Group = g.servers.spec.Group
+	}
+	for range size {
+		if _, err := g.add(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+// addrs returns the addresses that a process needs in order to join.
+func (g *group) addrs() (addrs []string) {
+	if g.servers != nil {
+		return g.servers.addrs()
+	}
+	for _, p := range g.processes {
+		addrs = append(addrs, p.addr)
+	}
+	return addrs
+}
+
+// withServers returns a group of all the processes, the servers last. It is only for calling them.
+func (g *group) withServers() *group {
+	if g.servers == nil {
+		return g
+	}
+	return &group{processes: slices.Concat(g.processes, g.servers.processes)}
 }
 
 // add starts one more process, which has yet to join.
@@ -63,6 +99,9 @@ func (g *group) close() {
 		p.kill()
 	}
 	g.board.Close()
+	if g.servers != nil {
+		g.servers.close()
+	}
 }
 
 // run runs a workload for a time, and fails on an overlap. If profile is not empty, it begins the name of each
@@ -92,7 +131,7 @@ func (g *group) run(ctx context.Context, w workload, duration time.Duration, pro
 
 // usage asks each member of dmutex what it has done, and fails if one of them has ever lost its lease.
 func (g *group) usage(ctx context.Context) ([]Usage, error) {
-	usages, err := callAll[Usage](ctx, g, "Usage", always(None(false)))
+	usages, err := callAll[Usage](ctx, g.withServers(), "Usage", always(None(false)))
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -50,7 +49,20 @@ func benchmark() error {
 		}
 	}
 
-	if o.scale {
+	switch {
+	case o.crowd:
+		tables, err := measureCrowds(ctx, o)
+		if err != nil {
+			return err
+		}
+		return publish(o.outDir, "crowd", tables, nil)
+	case o.command:
+		tables, err := measureCommands(ctx, o)
+		if err != nil {
+			return err
+		}
+		return publish(o.outDir, "command", tables, nil)
+	case o.scale:
 		rows, err := scale(ctx, o)
 		if err != nil {
 			return err
@@ -69,5 +81,8 @@ func publish(dir, name, tables string, chart []byte) error {
 		return err
 	}
 	path := filepath.Join(dir, name)
-	return errors.Join(os.WriteFile(path+".md", []byte(tables), 0o644), os.WriteFile(path+".svg", chart, 0o644))
+	if err := os.WriteFile(path+".md", []byte(tables), 0o644); err != nil || chart == nil {
+		return err
+	}
+	return os.WriteFile(path+".svg", chart, 0o644)
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/godmutex/go-dmutex/internal/membership"
 )
 
 type options struct {
@@ -23,6 +25,8 @@ type options struct {
 	quick      bool
 	delay      time.Duration // of every packet, one way
 
+	crowd, command bool
+
 	scale     bool
 	sizes     []int
 	simulated string
@@ -31,7 +35,7 @@ type options struct {
 }
 
 var (
-	allSystems    = slices.Concat(algorithms, []system{overTLS}, stores, peers)
+	allSystems    = slices.Concat(algorithms, []system{asClient, overTLS}, stores, peers)
 	systemSets    = map[string][]system{"all": allSystems, "algorithms": algorithms, "stores": stores, "peers": peers}
 	workloadNames = []string{cold.name, repeat.name, contended.name, many.name, "failover", "bystander", "idle"}
 )
@@ -46,12 +50,14 @@ func systemNames() (names []string) {
 func parseOptions(flags *flag.FlagSet, args []string) (o options, err error) {
 	systems := flags.String("systems", "all", "a `list` out of "+strings.Join(systemNames(), ", "))
 	loads := flags.String("workloads", strings.Join(workloadNames, ","), "a `list` of workloads")
-	sizes := flags.String("sizes", "", "a `list` of group sizes for -scale (default 3,16,64)")
+	sizes := flags.String("sizes", "", "a `list` of group sizes for -scale (default 3,16,64), or of clients for -crowd (default 100,1000)")
 	flags.DurationVar(&o.duration, "duration", 0, "of one workload on one system (default 700ms)")
 	flags.IntVar(&o.rounds, "rounds", 0, "of which each figure is the median (default 5)")
 	flags.DurationVar(&o.delay, "delay", 0, "of every packet, one way; needs root and iproute2")
 	flags.BoolVar(&o.quick, "quick", false, "run everything once and briefly; the figures mean little")
 	flags.BoolVar(&o.scale, "scale", false, "measure growing groups under each algorithm, in place of the workloads")
+	flags.BoolVar(&o.crowd, "crowd", false, "measure three servers with many clients, in place of the workloads")
+	flags.BoolVar(&o.command, "command", false, "measure dmutex run --via beside etcdctl lock, in place of the workloads")
 	flags.StringVar(&o.simulated, "simulated", "docs/scale-simulated.csv", "the simulator's rows for -scale: a `file`, or empty")
 	flags.StringVar(&o.outDir, "out", "", "also write the tables and the chart to this `folder`")
 	flags.StringVar(&o.profileDir, "cpuprofile", "", "write CPU profiles of the dmutex processes to this `folder`")
@@ -63,6 +69,12 @@ func parseOptions(flags *flag.FlagSet, args []string) (o options, err error) {
 	}
 	if o.duration < 0 || o.rounds < 0 || o.delay < 0 {
 		return o, errors.New("-duration, -rounds and -delay must be positive")
+	}
+	if o.scale && o.crowd || o.command && (o.scale || o.crowd) {
+		return o, errors.New("give only one of -scale, -crowd and -command")
+	}
+	if o.crowd {
+		*sizes = cmp.Or(*sizes, "100,1000")
 	}
 	if o.quick {
 		o.duration, o.rounds, *sizes = cmp.Or(o.duration, 200*time.Millisecond), cmp.Or(o.rounds, 1), cmp.Or(*sizes, "3,8")
@@ -94,10 +106,14 @@ func (o *options) selectWorkloads(list string) error {
 }
 
 func (o *options) selectSizes(list string) error {
+	largest := maxScaleSize
+	if o.crowd {
+		largest = membership.MaxClients
+	}
 	for _, item := range split(list) {
 		size, err := strconv.Atoi(item)
-		if err != nil || size < 2 || size > maxScaleSize {
-			return fmt.Errorf("-sizes: %q is not a number from 2 to %d", item, maxScaleSize)
+		if err != nil || size < 2 || size > largest {
+			return fmt.Errorf("-sizes: %q is not a number from 2 to %d", item, largest)
 		}
 		o.sizes = append(o.sizes, size)
 	}

@@ -37,14 +37,14 @@ func comparisonTables(o options, r *results) string {
 	d.table("Idle", []string{"System", "busiest member, " + idleCPU.unit}, rows)
 
 	if o.delay == 0 {
-		writeTargets(&d, r)
+		writeTargets(&d, targets(r))
 	}
 	return d.String()
 }
 
-func writeTargets(d *document, r *results) {
+func writeTargets(d *document, all []target) {
 	var rows [][]string
-	for _, t := range targets(r) {
+	for _, t := range all {
 		relation, verdict := "≥ ", "**missed**"
 		if t.atMost {
 			relation = "≤ "

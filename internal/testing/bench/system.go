@@ -38,17 +38,20 @@ var (
 		standard,
 		algorithmSystem(dmutex.TokenRing), algorithmSystem(dmutex.RicartAgrawala), algorithmSystem(dmutex.Maekawa),
 	}
-	overTLS = system{name: "tls", label: "dmutex over TLS", spec: Spec{Driver: kindDmutex, Secret: []byte(rand.Text())}}
-	stores  = []system{
-		storeSystem(kindEtcd, "etcd"), storeSystem(kindZooKeeper, "ZooKeeper"), storeSystem(kindPostgres, "PostgreSQL"),
+	asClient = system{name: "via", label: "dmutex client through Via", spec: Spec{Driver: kindDmutex, Via: true}}
+	overTLS  = system{name: "tls", label: "dmutex over TLS", spec: Spec{Driver: kindDmutex, Secret: []byte(rand.Text())}}
+	stores   = []system{
+		storeSystem(kindEtcd, "etcd"), storeSystem(kindZooKeeper, "ZooKeeper"), onPostgres,
 	}
-	peers = []system{
-		{name: "etcd", label: "etcd ×3", spec: peerSpec(kindEtcd), nodes: 1},
+	onPostgres = storeSystem(kindPostgres, "PostgreSQL")
+	peers      = []system{
+		threeEtcds,
 		{name: "zookeeper", label: "ZooKeeper ×3", spec: peerSpec(kindZooKeeper), nodes: 1, jit: 25 * time.Second},
 		{name: "redis", label: "Redis ×1", spec: peerSpec(kindRedis), nodes: 1},
 		{name: "redis3", label: "Redis ×3", spec: peerSpec(kindRedis), nodes: 3},
 		onePostgres,
 	}
+	threeEtcds  = system{name: "etcd", label: "etcd ×3", spec: peerSpec(kindEtcd), nodes: 1}
 	onePostgres = system{name: "postgres", label: "PostgreSQL", spec: peerSpec(kindPostgres), nodes: 1}
 
 	// The floor runs beside the workload that it bounds: the round trip beside cold, and the relay beside contended.

@@ -66,6 +66,9 @@ func targets(r *results) []target {
 		ratio(leaderKilled, standard, peer, 1)
 	}
 	all = append(all, target{"idle: " + standard.label + ", " + idleCPU.unit, r.median(standard, idleCPU), 0.25, true})
+	for _, w := range workloads {
+		ratio(w.metric, asClient, threeEtcds, 1)
+	}
 	nearStandard(overTLS, 0.25)
 	for _, s := range stores {
 		nearStandard(s, 0.1) // as fast, but for the noise between two groups that run the same code
