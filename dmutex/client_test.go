@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -176,6 +177,22 @@ func TestClientGivesUpOnSilentAddresses(t *testing.T) {
 		require.ErrorIs(t, err, dmutex.ErrNoQuorum)
 		require.ErrorContains(t, err, `"nobody" does not answer: check that Config.Via leads to running members`)
 		require.InDelta(t, 15, time.Since(began).Seconds(), 0.5)
+	})
+}
+
+// A crowd that starts together must leave slow members the time to welcome it.
+func TestClientGreetsASilentAddressLessAndLessOften(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGroup(t, dmutex.Config{Logger: zap.NewNop()})
+		slow, err := g.Listen("slow")
+		require.NoError(t, err)
+		defer slow.Close()
+		var packets atomic.Int64
+		slow.Receive(func(string, []byte) { packets.Add(1) })
+
+		_, err = g.tryJoin("client", via("slow"))
+		require.ErrorIs(t, err, dmutex.ErrNoQuorum)
+		require.InDelta(t, 70, packets.Load(), 10, "a greeting and a question about the release, twice a second for 15 s")
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 // A client gives up on a group that it cannot reach at all, as it is most likely started with the wrong address. It
 // knows no lease yet to take these times from.
 const (
-	welcomeCheckInterval = 50 * time.Millisecond
+	welcomeCheckInterval = 200 * time.Millisecond
 	refusedPatience      = time.Second      // with addresses that all refuse connections
 	silentPatience       = 15 * time.Second // with addresses from which nothing comes
 )

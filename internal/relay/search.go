@@ -10,8 +10,10 @@ import (
 
 // Until a member has welcomed it, a client knows no lease to take its times from.
 const (
-	// firstGreetingPause is the time between its rounds of greetings.
-	firstGreetingPause = 50 * time.Millisecond
+	// firstGreetingPause is the time between its rounds of greetings. While nothing answers, it grows up to
+	// longestGreetingPause, or a crowd that starts together would keep the members too busy to welcome anybody.
+	firstGreetingPause   = 50 * time.Millisecond
+	longestGreetingPause = 500 * time.Millisecond
 
 	// releaseQuestionDelay is how long an address may be silent before the client suspects a release that ignores greetings.
 	releaseQuestionDelay = 4 * firstGreetingPause
@@ -21,12 +23,17 @@ const (
 // to a witness or a stray process some of the time, and should have led to each of its members by then.
 const finalRefusals = 20
 
+// silencesPerDial is the number of rounds after which a new address that is silent is dialled anew, as a load
+// balancer may have led to a process that accepts connections and does nothing else.
+const silencesPerDial = 6
+
 // A search looks for relays, whenever the client has fewer than maxRelays that work.
 type search struct {
 	entries []*entry
 
 	running     bool
 	began       time.Duration
+	answeredAt  time.Duration // the latest answer at any address, or began if that is later
 	nextAt      time.Duration
 	pause       time.Duration // zero before the first round
 	lastHealthy int           // the number of relays that were not suspect, at the last step
@@ -37,7 +44,9 @@ type entry struct {
 	addr     address.Address
 	greeted  bool
 	answered bool // since it was last greeted
-	silences int  // rounds in which its release was asked for
+	silences int  // rounds since its latest answer
+
+	member address.Address // that gave its latest answer; empty before the first
 
 	refusal  error // the latest answer, if that was one
 	refusals int   // lasting ones in a row
@@ -45,7 +54,7 @@ type entry struct {
 
 func (c *Client) restartSearch() {
 	s := &c.search
-	s.running, s.began, s.nextAt, s.pause = true, c.now, c.now, 0
+	s.running, s.began, s.answeredAt, s.nextAt, s.pause = true, c.now, c.now, c.now, 0
 }
 
 func (c *Client) stepSearch() {
@@ -82,7 +91,7 @@ func (c *Client) hearsAnyRelay() bool {
 func (c *Client) nextSearchPause() time.Duration {
 	s, pace := &c.search, c.pace()
 	if c.groupLease == 0 {
-		return firstGreetingPause
+		return min(max(firstGreetingPause, (c.now-s.answeredAt)/2), longestGreetingPause)
 	}
 	limit := pace.LongestRelaySearch()
 	if !c.hearsAnyRelay() {
@@ -100,27 +109,34 @@ func (c *Client) greetAll() {
 		}
 	}
 	for _, e := range c.search.entries {
-		addr, silent := e.addr.String(), e.greeted && !e.answered
-		switch {
-		case c.relayAt(e.addr) != nil:
+		if c.relayAt(e.addr) != nil {
 			continue
-		case c.groupLease != 0 || e.answered:
+		}
+		addr, silent := e.addr.String(), e.greeted && !e.answered
+		if silent {
+			e.silences++
+		}
+		if c.shouldRedial(e) {
 			c.host.Redial(addr)
-		case silent && c.now-c.search.began >= releaseQuestionDelay:
-			c.askRelease(e)
+		}
+		if silent && c.groupLease == 0 && c.now-c.search.began >= releaseQuestionDelay {
+			c.host.AskRelease(addr)
 		}
 		e.greeted, e.answered = true, false
 		c.out.send(addr, &greeting{process: c.config.Process, via: addr})
 	}
 }
 
-// askRelease follows a silence before the first welcome. Now and then it also dials anew, as a load balancer may have
-// led to a process that accepts connections and does nothing else.
-func (c *Client) askRelease(e *entry) {
-	if e.silences++; e.silences%finalRefusals == 0 {
-		c.host.Redial(e.addr.String())
+// shouldRedial reports whether a new connection to an address may do better than the present one. Each costs a member a
+// handshake, which a member that is slow for its load can least afford.
+func (c *Client) shouldRedial(e *entry) bool {
+	switch {
+	case e.answered:
+		return !e.member.Equal(e.addr) // a member's own address leads to nobody else
+	case c.groupLease != 0 && e.member.String() != "":
+		return true
 	}
-	c.host.AskRelease(e.addr.String())
+	return e.silences > 0 && e.silences%silencesPerDial == 0
 }
 
 func (c *Client) greet(p *peer) { c.out.send(p.addr.String(), &greeting{process: c.config.Process}) }
@@ -169,6 +185,7 @@ func (c *Client) noteEntryAnswer(via, from string, refusal Refusal) {
 		case !e.answered:
 			e.refusals++
 		}
+		c.search.answeredAt, e.member, e.silences = c.now, address.New(from), 0
 		if e.answered, e.refusal = true, nil; refusal.Reason != 0 {
 			e.refusal = refusal.explain(from, c.config.Group)
 		}
