@@ -1,9 +1,9 @@
 package wire
 
 // PeekChannel returns the channel of an encoded packet without decoding it. Both the version and the channel are small
-// numbers, which take one byte each. The result means nothing if the packet is malformed.
+// numbers, which take one byte each. It returns no channel that DecodePacket would disagree with.
 func PeekChannel(packet []byte) Channel {
-	if len(packet) < 2 {
+	if len(packet) < 2 || packet[0] != Version {
 		return 0
 	}
 	return Channel(packet[1])
