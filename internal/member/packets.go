@@ -13,6 +13,10 @@ var errStranger = errors.New("its Group, Lease or Voters differ from this member
 
 // Receive handles a packet. Of one on the Status channel, which is for the driver, it returns the sender and the body.
 func (m *Member) Receive(now Time, from string, encoded []byte) (statusFrom string, status []byte) {
+	return m.receive(now, from, encoded, false)
+}
+
+func (m *Member) receive(now Time, from string, encoded []byte, relayed bool) (statusFrom string, status []byte) {
 	m.Check(now)
 	if m.phase == stopped {
 		return "", nil
@@ -36,12 +40,15 @@ func (m *Member) Receive(now Time, from string, encoded []byte) (statusFrom stri
 	case packet.Channel == wire.Envelopes:
 		var inner relay.Delivery
 		if inner, err = m.openEnvelope(from, packet.Body); inner.Packet != nil {
-			return m.Receive(now, inner.From, inner.Packet) // which is no envelope, so this goes no deeper
+			return m.receive(now, inner.From, inner.Packet, true) // which is no envelope, so this goes no deeper
 		}
 	case m.awaitsWelcome:
 	case packet.Channel == wire.Locks:
 		err = m.receiveLocks(from, packet.To, packet.Body)
 	case packet.Channel == wire.Membership && m.phase < retiring:
+		if m.server != nil && !relayed {
+			m.server.NoteMember(from) // so that the answer to a newcomer's knock goes into no envelope
+		}
 		err = m.membership.Receive(now, from, packet.Body)
 	case packet.Channel == wire.Raft && m.raft != nil:
 		err = m.raft.Receive(now.Mono, from, packet.Body)

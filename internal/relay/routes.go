@@ -26,6 +26,15 @@ func (s *Server) IsClient(addr string) bool {
 	return s.inView[key] || s.routes[key] != nil || s.guests[key] != nil
 }
 
+// NoteMember says that the process at an address is no client. One that had the address before may have left unnoticed.
+func (s *Server) NoteMember(addr string) {
+	if len(s.routes)+len(s.guests) > 0 {
+		key := address.New(addr).Key()
+		delete(s.guests, key)
+		delete(s.routes, key)
+	}
+}
+
 // Send sends a packet to a client. The silence is for how long the client has owed an acknowledgement.
 func (s *Server) Send(to string, packet []byte, silence time.Duration) {
 	s.route(&envelope{client: to, member: s.config.Addr, packet: packet, doubted: silence >= s.config.Lease.RelayPatience()})
@@ -48,12 +57,15 @@ func (s *Server) route(e *envelope) {
 }
 
 func (s *Server) sendThrough(relay string, e *envelope) {
-	if address.New(relay).Equal(s.self) {
+	switch through, client := address.New(relay), address.New(e.client).Key(); {
+	case !through.Equal(s.self):
+		if s.isPeer(through) {
+			e.leg = memberToRelay
+			s.out.sendEnvelope(relay, e)
+		}
+	case s.guests[client] != nil || s.inView[client]:
 		e.leg = relayToClient
 		s.out.sendEnvelope(e.client, e)
-	} else if s.isPeer(address.New(relay)) {
-		e.leg = memberToRelay
-		s.out.sendEnvelope(relay, e)
 	}
 }
 

@@ -115,7 +115,7 @@ func (s *Server) changeView(view *membership.View) {
 				s.inView = make(map[address.Key]bool, len(view.Members))
 			}
 			s.inView[address.New(member.Addr).Key()] = true
-		} else if view.Term != nil && member.Key == view.Term.Coordinator {
+		} else if s.NoteMember(member.Addr); view.Term != nil && member.Key == view.Term.Coordinator {
 			s.coordinator = address.New(member.Addr)
 		}
 	}

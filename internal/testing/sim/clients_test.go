@@ -273,3 +273,21 @@ func TestAClientThatFailsIsToldFirstFreesItsLocksInAboutALeaseAndDelaysNobodyEls
 		})
 	}
 }
+
+func TestAMemberCanTakeTheAddressOfAClientThatHasLeft(t *testing.T) {
+	termsScript(t, outside(2), func(g *group) {
+		client, old := g.connectClient(), g.coordinator()
+		g.hold(client, "a").release()
+		client.unplugged = true // so its relays hear of no reset, as with a transport that reports none
+		client.shutDown(g.Lease)
+		g.await(0.1, func() bool { return client.dead })
+
+		client.machine.client = false
+		heir := g.start(client.machine)
+		g.await(0.2, heir.serving)
+		g.settle(0.2)
+		old.shutDown(g.Lease)
+		g.await(0.2, func() bool { return old.dead })
+		g.await(0.1, heir.lock("a").held)
+	})
+}
