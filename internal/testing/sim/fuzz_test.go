@@ -12,7 +12,9 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/godmutex/go-dmutex/election"
+	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/member"
+	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
@@ -21,16 +23,25 @@ import (
 // that they stay well-formed and get past the decoders. Members that lie void the promises, so the judge is silent.
 // What remains is that nobody panics, spins or grows.
 func FuzzALiveGroupSurvivesSenselessPackets(f *testing.F) {
+	const withClients = 1 << 7
 	random := rand.NewChaCha8([32]byte{})
 	for seed := range testflag.Brief(4, 48) {
 		edits := make([]byte, 3*100)
 		_, _ = random.Read(edits)
 		f.Add(uint8(seed), edits)
+		if seed%4 == 0 {
+			f.Add(uint8(seed)|withClients, edits)
+		}
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, edits []byte) {
 		s := setup{size: 4, voters: 3 * int(kind>>2&1), level: 1 + int(kind>>4&1), Settings: member.Settings{
 			Algorithm: algorithms[kind&3], Election: election.Algorithm(kind >> 3 & 1), Lease: time.Second,
 		}}
+		channels := []wire.Channel{wire.Locks, wire.Locks, wire.Locks, wire.Raft, wire.Membership, wire.RollCall}
+		if kind&withClients != 0 {
+			s.Algorithm, s.level, s.clients = catalog.Centralized, membership.TermsLevel, 2
+			channels = []wire.Channel{wire.Relay, wire.Envelopes}
+		}
 		play(t, s, uint64(kind), func(g *group) {
 			g.judge.silent = true
 			g.assemble()
@@ -43,10 +54,10 @@ func FuzzALiveGroupSurvivesSenselessPackets(f *testing.F) {
 				load.serve(p)
 			}
 			before := liveHeap()
-			g.network.intercept = (&mangler{group: g, edits: edits}).intercept
+			g.network.intercept = (&mangler{group: g, channels: channels, edits: edits}).intercept
 			for round := range 4 { // for hand-overs, joins and roll calls
 				g.run(g.Lease / 4)
-				g.machines[round].process.expire()
+				g.machines[round+s.clients].process.expire()
 			}
 			load.serve(g.machines[1].process.restart())
 			g.run(2 * g.Lease)
@@ -59,8 +70,9 @@ func FuzzALiveGroupSurvivesSenselessPackets(f *testing.F) {
 // A mangler spends three bytes on each packet that it changes: which packet, which field, and what becomes of it.
 type mangler struct {
 	*group
-	edits   []byte
-	skipped int
+	channels []wire.Channel
+	edits    []byte
+	skipped  int
 }
 
 func (m *mangler) intercept(p *packet) bool {
@@ -69,7 +81,7 @@ func (m *mangler) intercept(p *packet) bool {
 	}
 	// The rarer channels get their share, as each edit waits a while for a packet of the channel that it names.
 	which, field, change := m.edits[0], m.edits[1], m.edits[2]
-	channel := []wire.Channel{wire.Locks, wire.Locks, wire.Locks, wire.Raft, wire.Membership, wire.RollCall}[which%6]
+	channel := m.channels[int(which)%len(m.channels)]
 	if m.skipped++; m.skipped < int(which/16) || p.channel() != channel && m.skipped < 40 {
 		return true
 	}
@@ -86,7 +98,7 @@ func (m *mangler) intercept(p *packet) bool {
 	if change&0x80 == 0 {
 		p.bytes = fields.encode()
 	} else { // anybody gets it, and the real one is sent too
-		m.network.launch(m.network.newPacket(p.from, m.machines[int(field>>4)%m.size], fields.encode()))
+		m.network.launch(m.network.newPacket(p.from, m.machines[int(field>>4)%len(m.machines)], fields.encode()))
 	}
 	return true
 }

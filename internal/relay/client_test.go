@@ -1,0 +1,60 @@
+package relay
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/storecall"
+)
+
+// newTestClient returns a client whose relays are "a" and "b".
+func newTestClient(t *testing.T) (*Client, *recorder) {
+	host := new(recorder)
+	c := NewClient(ClientConfig{
+		Group: "g", Addr: "c", Process: process, Via: []string{"a", "b"}, Lease: lease, Rand: rand.New(rand.NewPCG(1, 2)),
+	}, host)
+	c.Tick(0)
+	for _, relay := range c.config.Via {
+		require.NoError(t, c.Receive(0, relay, encoded(&welcome{greeting: greeting{process: process, via: relay}, lease: lease}), true))
+	}
+	c.SetCoordinator(0, "b")
+	return c, host
+}
+
+// list makes a call that gets the given result, and returns the error that the client makes of it.
+func list(t *testing.T, c *Client, host *recorder, m result) error {
+	m.process, m.id = process, uint64(len(host.results)+1)
+	c.Call(0, storecall.Call{ID: m.id, Timeout: lease})
+	require.NoError(t, c.Receive(0, "a", encoded(&m), true))
+	require.Len(t, host.results, int(m.id))
+	return host.results[m.id-1].Err
+}
+
+func TestAResultFromAnotherEmbeddedGroupSaysThatTheStoreWasReplaced(t *testing.T) {
+	c, host := newTestClient(t)
+	require.NoError(t, list(t, c, host, result{storeID: 1}))
+	require.NotErrorIs(t, list(t, c, host, result{outcome: failed}), storecall.ErrReplaced)
+	require.ErrorIs(t, list(t, c, host, result{storeID: 2}), storecall.ErrReplaced)
+	require.NoError(t, list(t, c, host, result{storeID: 2}))
+}
+
+func TestAClientEntersNoLowerEpoch(t *testing.T) {
+	c, host := newTestClient(t)
+	require.NoError(t, list(t, c, host, result{excerpt: membership.Excerpt{Epoch: 7}}))
+	require.ErrorContains(t, list(t, c, host, result{excerpt: membership.Excerpt{Epoch: 6}}), "its tokens would be lower")
+	require.NoError(t, list(t, c, host, result{excerpt: membership.Excerpt{Epoch: 7}}))
+}
+
+func TestAClientTakesOnlyTheResultsOfItsOwnCallsAndEachOnce(t *testing.T) {
+	c, host := newTestClient(t)
+	c.Call(0, storecall.Call{ID: 1, Key: processKey, Timeout: lease})
+	require.NoError(t, c.Receive(0, "a", encoded(&result{process: "member-earlier-", id: 1, version: 2}), true))
+	require.NoError(t, c.Receive(0, "a", encoded(&result{process: process, id: 1, version: 3}), false))
+	require.NoError(t, c.Receive(0, "a", encoded(&result{process: process, id: 2, version: 4}), true))
+	require.NoError(t, c.Receive(0, "a", encoded(&result{process: process, id: 1, version: 5}), true))
+	require.NoError(t, c.Receive(0, "a", encoded(&result{process: process, id: 1, version: 6}), true))
+	require.Equal(t, []storecall.Result{{ID: 1, Version: 5}}, host.results)
+}
