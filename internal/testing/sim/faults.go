@@ -86,7 +86,7 @@ func (t *trial) running() (*process, bool) {
 func (t *trial) leave() {
 	if p, ok := t.running(); ok {
 		p.shutDown(t.Lease)
-		t.after(t.span(), func() { t.revive(p.machine) })
+		t.after(t.span(), func() { t.reviveWhenStopped(p.machine) })
 	}
 }
 

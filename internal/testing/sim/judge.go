@@ -44,11 +44,12 @@ type ledger struct {
 	writers, readers, waitingWriters tally
 	lostReleasedAt                   time.Duration              // when a lost hold last stopped keeping out its member's requests
 	askingSince                      map[*process]time.Duration // the earliest that each member's present request can have been sent
+	keptUntil                        map[*process]time.Duration // the latest that each member may keep the name for the MinHold of a released hold
 }
 
 func (j *judge) ledger(name string) *ledger {
 	if j.locks[name] == nil {
-		j.locks[name] = &ledger{askingSince: map[*process]time.Duration{}}
+		j.locks[name] = &ledger{askingSince: map[*process]time.Duration{}, keptUntil: map[*process]time.Duration{}}
 		j.names = append(j.names, name)
 	}
 	return j.locks[name]
@@ -137,6 +138,8 @@ func (j *judge) released(r *request) {
 		j.endUse(l, r)
 		if r.MinHold == 0 {
 			l.holds = without(l.holds, r)
+		} else if r.held() {
+			l.keptUntil[r.process] = max(l.keptUntil[r.process], r.answeredAt+atMost(r.MinHold))
 		}
 		j.forget(l, r)
 	}

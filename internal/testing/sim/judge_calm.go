@@ -124,13 +124,7 @@ func (j *judge) noteFirstInLine(l *ledger, p *process) {
 	if at < 0 || l.live[at].firstInLineAt != never || len(l.live[at].names) > 1 {
 		return
 	}
-	first := l.live[at]
-	first.firstInLineAt = j.world.now
-	for _, h := range l.holds {
-		if h.process == p {
-			first.firstInLineAt = max(first.firstInLineAt, h.answeredAt+atMost(h.MinHold))
-		}
-	}
+	l.live[at].firstInLineAt = max(j.world.now, l.keptUntil[p])
 }
 
 // checkOrder checks that r does not overtake a waiter that was known everywhere before r's member asked. Centralized and

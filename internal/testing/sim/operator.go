@@ -133,6 +133,7 @@ func (o *operator) killVoters(count int) (dead []*machine) {
 			pick(o.rand, m.process.crash, m.process.unplug)()
 		}
 		o.await(3, "the group to go on without "+m.addr, o.settled)
+		o.run(4 * o.judge.reach()) // for the hand-over, as the judge allows a waiter the time for only one death
 	}
 	return dead
 }
