@@ -172,6 +172,7 @@ func (g *Group) outliveClient(victim, heir int, strike func()) (hold, successor 
 	took := successor.Granted - struck
 	g.t.Logf("the client's lock was free after %.2f leases; the others waited %.2f at most",
 		float64(took)/float64(g.Lease), float64(longest)/float64(g.Lease))
+	assert.Greater(g.t, took, g.Lease/2, "the client had lost its lease before the fault, so nothing was tested")
 	assert.Less(g.t, took, g.Lease*3/2)
 	assert.Less(g.t, longest, g.Lease/2, "a wait for the client's lease would be longer")
 	return hold, successor

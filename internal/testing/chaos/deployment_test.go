@@ -4,7 +4,9 @@ package chaos
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -19,10 +21,43 @@ import (
 
 func threeVoters() Settings { return Settings{Voters: []int{0, 1, 2}, Lease: SteadyLease} }
 
-// deploy starts the first members of a group, and leaves the spares for later.
+// deploy starts the first members of a group, and leaves the spares for later. It adds a client where there can be one.
 func deploy(t *testing.T, algorithm dmutex.Algorithm, members, spares int, settings Settings) *Deployment {
-	all := members + spares
-	return Deploy(t, Config{Members: all, Spares: spares, Network: Proxy(t, all), Algorithm: algorithm}, settings)
+	cfg := Config{Members: members + spares, Spares: spares, Algorithm: algorithm}
+	if settings.Build == Current {
+		cfg.Clients = min(ClientsUnder(algorithm), 1)
+	}
+	cfg.Network = Proxy(t, cfg.Members+cfg.Clients)
+	return Deploy(t, cfg, settings)
+}
+
+// refusal returns why a process with the given settings cannot join, and checks that its attempt has cost nobody a hold.
+func refusal(t *testing.T, d *Deployment, s Settings) error {
+	tcpConfig := transport.TCPConfig{Secret: []byte(s.Secret)}
+	if s.OtherSecret != "" {
+		tcpConfig.OtherSecrets = [][]byte{[]byte(s.OtherSecret)}
+	}
+	tcp, err := transport.ListenTCP(anyLoopbackPort, tcpConfig)
+	require.NoError(t, err)
+	d.expectedErrors[fmt.Sprintf(`"from":%q`, tcp.Addr())] = true // the members say whom they refuse
+	ctx, cancel := context.WithTimeout(t.Context(), d.Lease)
+	defer cancel()
+	node, err := dmutex.Join(ctx, dmutex.Config{
+		Group: d.Name, Transport: tcp, Algorithm: d.Algorithm, Logger: zap.NewNop(),
+		Voters: addresses(d.Network, s.Voters), FormerVoters: addresses(d.Network, s.FormerVoters), Lease: s.Lease,
+	})
+	if err == nil {
+		t.Cleanup(func() { _ = node.Close() }) // the test is about to fail
+	}
+	d.Check()
+	return err
+}
+
+func requireMismatch(t *testing.T, d *Deployment, s Settings, remedy string) {
+	t.Helper()
+	err := refusal(t, d, s)
+	require.ErrorIs(t, err, dmutex.ErrMismatch)
+	require.ErrorContains(t, err, remedy)
 }
 
 // Each of these follows a section of docs/operations.md. They mostly wait, so by default they run at once.
@@ -41,6 +76,8 @@ func TestChangesToARunningGroup(t *testing.T) {
 		{"a move to all new voters is called off and then made", dmutex.TokenRing, callOffAndMove},
 		{"the lease grows and shrinks", dmutex.Centralized, changeLease},
 		{"the secret is changed", dmutex.TokenRing, changeSecret},
+		{"a crash of a majority takes all voters", dmutex.Maekawa, recoverFromACrashedMajority},
+		{"a full stop changes the algorithm", dmutex.RicartAgrawala, changeAlgorithm},
 		{"an upgraded group is changed and rolled back", dmutex.Centralized, upgradeChangeAndRollBack},
 	} {
 		subtests.Go(func() {
@@ -80,7 +117,10 @@ func replaceADeadVoter(t *testing.T, algorithm dmutex.Algorithm) {
 	d := deploy(t, algorithm, 4, 1, threeVoters())
 	voters := rand.Perm(3)
 	d.Crash(voters[2])
-	d.ChangeVoters(voters[0], voters[1], replacement)
+	changed := []int{voters[0], voters[1], replacement}
+	requireMismatch(t, d, Settings{Voters: changed, Lease: d.Lease}, "also give that list as Config.FormerVoters")
+	d.ChangeVoters(changed...)
+	requireMismatch(t, d, threeVoters(), "use the group's list")
 	d.Crash(voters[0])
 }
 
@@ -93,7 +133,7 @@ func growAndShrink(t *testing.T, algorithm dmutex.Algorithm) {
 
 	voters := rand.Perm(5)[:3]
 	d.ChangeVoters(voters...)
-	require.ElementsMatch(t, voters, d.Running())
+	require.Len(t, d.nonVoters(), d.Clients)
 	d.Crash(voters[0])
 }
 
@@ -133,16 +173,39 @@ func changeSecret(t *testing.T, algorithm dmutex.Algorithm) {
 
 	// The latecomer accepts the new secret, so only the members can be the ones that refuse.
 	d.expectedErrors["different secret"] = true
-	tcp, err := transport.ListenTCP(anyLoopbackPort,
-		transport.TCPConfig{Secret: []byte(oldSecret), OtherSecrets: [][]byte{[]byte(newSecret)}})
-	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), d.Lease)
-	defer cancel()
-	_, err = dmutex.Join(ctx, dmutex.Config{
-		Group: d.Name, Transport: tcp, Voters: d.addrs[:3], Algorithm: algorithm, Lease: d.Lease, Logger: zap.NewNop(),
-	})
-	require.ErrorContains(t, err, "does not accept this member's secret")
-	d.Check()
+	settings.OtherSecret = newSecret
+	require.ErrorContains(t, refusal(t, d, settings), "does not accept this member's secret")
+}
+
+func recoverFromACrashedMajority(t *testing.T, algorithm dmutex.Algorithm) {
+	const survivor = 0
+	d := deploy(t, algorithm, 3, 0, Settings{Voters: []int{0, 1, 2}, Lease: 2 * time.Second})
+	d.Kill(1)
+	d.Kill(2)
+	d.AwaitHold("the survivor to lose its hold", func(h Hold) bool { return h.Asked == d.kept[survivor].Asked && h.Lost })
+	d.Launch(1)
+	requireNoGrantUntilALeaseAfter(t, d, 2)
+}
+
+func changeAlgorithm(t *testing.T, algorithm dmutex.Algorithm) {
+	d := Deploy(t, Config{Members: 3, Network: Proxy(t, 3), Algorithm: algorithm}, Settings{Voters: []int{0, 1, 2}, Lease: 2 * time.Second})
+	d.Close(0, 1, 2)
+	d.Algorithm = algorithms[(slices.Index(algorithms, algorithm)+1)%len(algorithms)]
+	d.Launch(0)
+	d.Launch(1)
+	requireNoGrantUntilALeaseAfter(t, d, 2)
+}
+
+// requireNoGrantUntilALeaseAfter starts the last voter, after the others have had the time to go on without it.
+func requireNoGrantUntilALeaseAfter(t *testing.T, d *Deployment, lastVoter int) {
+	since := Now()
+	time.Sleep(2 * d.Lease)
+	started := Now()
+	d.Launch(lastVoter)
+	d.AwaitProgress()
+	for _, hold := range d.History() {
+		require.False(t, hold.Granted > since && hold.Granted < started+d.Lease, "%v came too soon", hold)
+	}
 }
 
 func upgradeChangeAndRollBack(t *testing.T, algorithm dmutex.Algorithm) {
@@ -153,7 +216,11 @@ func upgradeChangeAndRollBack(t *testing.T, algorithm dmutex.Algorithm) {
 	settings.Build = released
 	d := deploy(t, algorithm, 4, 1, settings)
 	d.Settings.Build = Current
-	d.RollAll()
+	order := rand.Perm(4)
+	d.Roll(order[:3]...)
+	requireMismatch(t, d, Settings{Voters: settings.Voters, Lease: 2 * d.Lease}, "upgrade every member")
+	requireMismatch(t, d, Settings{Voters: []int{1, 2, 4}, FormerVoters: settings.Voters, Lease: d.Lease}, "upgrade every member")
+	d.Roll(order[3])
 	d.ChangeVoters(1, 2, 4)
 	d.ChangeLease(SteadyLease + time.Second)
 
