@@ -70,6 +70,15 @@ bug "The clock keeps the old epoch after an eviction" internal/term/term.go \
   'func (t *Term) Update(now time.Duration, view View) {' \
   'func (t *Term) Update(now time.Duration, view View) { if BUG { view.Epoch = 0 }'
 
+# Clients.
+bug "A client overlooks that the embedded store is a new one" internal/relay/calls.go \
+  'm.storeID != k.storeID {' 'm.storeID != k.storeID && !BUG {'
+bug "A client stays with a relay that fails its calls" internal/relay/calls.go \
+  'c.failsCalls(p) &&' '!BUG && c.failsCalls(p) &&'
+bug "A client is answered from a listing that began before it asked" internal/relay/proxy.go \
+  'p.listAt = at' \
+  'if p.listAt = at; BUG { p.listings[p.latestListing], p.waiting = append(p.listings[p.latestListing], p.waiting...), nil }'
+
 # Semaphores.
 bug "A semaphore has a slot beyond its size" internal/engine/semaphore.go \
   'p.nextSlot = (p.nextSlot + 1) % p.key.size' 'if p.nextSlot++; !BUG { p.nextSlot %= p.key.size }'
@@ -98,6 +107,8 @@ bug "An ended watch stays at its targets" internal/watch/message.go \
   'ws.end(ws.byOrigin[sender])' 'if !BUG { ws.end(ws.byOrigin[sender]) }'
 bug "A dead member's watch stays at the coordinator" internal/watch/watch.go \
   'case w.from.member != ownEngine &&' 'case !BUG && w.from.member != ownEngine &&'
+bug "A deposed coordinator answers a watch without its deputy" internal/watch/watch.go \
+  'w.check != 0 {' 'w.check != 0 && !BUG {'
 
 # Revocation.
 bug "A revocation ignores the token" internal/engine/revoke.go \
