@@ -73,6 +73,8 @@ bug "The clock keeps the old epoch after an eviction" internal/term/term.go \
 # Clients.
 bug "A client overlooks that the embedded store is a new one" internal/relay/calls.go \
   'm.storeID != k.storeID {' 'm.storeID != k.storeID && !BUG {'
+bug "A relay overlooks that a client's call found a new embedded store" internal/member/relay.go \
+  'if saysReplaced(result) &&' 'if !BUG && saysReplaced(result) &&'
 bug "A client stays with a relay that fails its calls" internal/relay/calls.go \
   'c.failsCalls(p) &&' '!BUG && c.failsCalls(p) &&'
 bug "A client is answered from a listing that began before it asked" internal/relay/proxy.go \

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -100,16 +101,23 @@ func (m *Member) callStore(c storecall.Call) {
 	}
 }
 
+// queueResult keeps a result for finish, which gives it to membership or to the client that made the call.
 func (m *Member) queueResult(result storecall.Result) {
 	switch {
 	case !relay.Owns(result):
 		m.results = append(m.results, result)
 	case m.raft != nil:
 		m.proxied = append(m.proxied, proxiedResult{Result: result, storeID: m.raft.Group()})
+		// The store says only once that it was replaced, and this member may have had no call of its own in progress.
+		if saysReplaced(result) && !slices.ContainsFunc(m.results, saysReplaced) {
+			m.results = append(m.results, storecall.Result{Err: result.Err})
+		}
 	default:
 		m.proxied = append(m.proxied, proxiedResult{Result: result})
 	}
 }
+
+func saysReplaced(result storecall.Result) bool { return errors.Is(result.Err, storecall.ErrReplaced) }
 
 // answerClients passes on the results of clients' calls. One may start a call whose result comes at once.
 func (m *Member) answerClients() {

@@ -251,7 +251,7 @@ func (m *Machine) Receive(now Time, from string, encoded []byte) error {
 	return nil
 }
 
-// Result takes the outcome of a store call.
+// Result takes the outcome of a store call. One with storecall.ErrReplaced concerns all calls, and needs no ID.
 func (m *Machine) Result(now Time, result storecall.Result) {
 	m.CheckLease(now)
 	if errors.Is(result.Err, storecall.ErrReplaced) {

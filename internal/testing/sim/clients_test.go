@@ -291,3 +291,51 @@ func TestAMemberCanTakeTheAddressOfAClientThatHasLeft(t *testing.T) {
 		g.await(0.1, heir.lock("a").held)
 	})
 }
+
+// The embedded store says that it was replaced only by failing the calls in progress. Those may all be clients'. A relay
+// that overlooked this would go on from the old store's view, and could write over a new one that has the same version.
+func TestARelayForgetsAReplacedStoreThoughOnlyAClientsCallFindsThatOut(t *testing.T) {
+	termsSweep(t, embedded(5, 3), 4, func(g *group, _ float64) {
+		relay, voters := g.machines[4].process, g.machines[:3]
+		client := g.connectClient(relay, g.machines[3].process)
+		g.network.sever(client.machine, g.machines[3])
+
+		// The relay passes on one call and is paused. Its request is delayed until a new store serves.
+		var request []byte
+		var clientCalled bool
+		g.network.intercept = func(p *packet) bool {
+			clientCalled = clientCalled || p.from == client.machine && p.to == relay.machine && p.isRelayed(relayedCall)
+			if clientCalled && request == nil && p.from == relay.machine && p.channel() == wire.Raft {
+				request = slices.Clone(p.bytes)
+				return false
+			}
+			return true
+		}
+		g.await(1, func() bool { return request != nil })
+		relay.pause()
+		oldView := relay.member.View()
+		client.crash()
+		g.network.isolate(relay.machine)
+		g.restartAll(voters)
+		g.await(3, voters[0].process.lock("a").held)
+
+		var reply *packet // the last is the leader's, which has had to ask a majority
+		g.network.intercept = func(p *packet) bool {
+			if p.to == relay.machine && p.channel() == wire.Raft {
+				reply = g.network.newPacket(p.from, p.to, p.bytes)
+			}
+			return true
+		}
+		for _, voter := range voters {
+			g.network.launch(g.network.newPacket(relay.machine, voter, request))
+		}
+		g.run(g.Lease / 10)
+		g.NotNil(reply)
+		relay.member.Receive(relay.time(), reply.from.addr, reply.bytes) // on waking, before its timer fires
+		g.NotSame(oldView, relay.member.View())
+
+		g.heal()
+		relay.wake()
+		g.await(2, relay.lock("b").held)
+	})
+}
