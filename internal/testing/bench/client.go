@@ -23,8 +23,9 @@ type None = bool
 
 // A Client is what a client process offers to the benchmark, which calls it through standard input and output.
 type Client struct {
-	runner runner
-	crowd  []*dmutex.Node // see Gather
+	runner  runner
+	crowd   []*dmutex.Node // see Gather
+	profile *os.File       // see StartProfile
 }
 
 type pipes struct {
@@ -73,18 +74,27 @@ func (c *Client) Prepare(goroutines int, _ *None) error { return c.runner.openSe
 // Run runs a prepared job.
 func (c *Client) Run(job Job, tally *Tally) (err error) {
 	if job.Profile != "" {
-		file, createErr := os.Create(job.Profile)
-		if createErr != nil {
-			return createErr
-		}
-		defer func() { err = errors.Join(err, file.Close()) }()
-		if err := pprof.StartCPUProfile(file); err != nil {
+		if err := c.StartProfile(job.Profile, nil); err != nil {
 			return err
 		}
-		defer pprof.StopCPUProfile()
+		defer func() { err = errors.Join(err, c.StopProfile(false, nil)) }()
 	}
 	*tally, err = c.runner.run(job)
 	return err
+}
+
+// StartProfile begins to write a CPU profile to a file.
+func (c *Client) StartProfile(path string, _ *None) (err error) {
+	if c.profile, err = os.Create(path); err != nil {
+		return err
+	}
+	return pprof.StartCPUProfile(c.profile)
+}
+
+// StopProfile completes the profile that StartProfile began.
+func (c *Client) StopProfile(_ None, _ *None) error {
+	pprof.StopCPUProfile()
+	return c.profile.Close()
 }
 
 // Take locks a name for good.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,7 +65,7 @@ func measureCrowds(ctx context.Context, o options) (tables string, err error) {
 		var rows []crowdRow
 		for _, size := range slices.Sorted(slices.Values(o.sizes)) {
 			log.Printf("%s, %d clients", cell.label, size)
-			row, err := measureCrowd(ctx, servers.specOf(cell), size, o.idleWindow/4)
+			row, err := measureCrowd(ctx, o, cell.name, servers.specOf(cell), size)
 			if err != nil {
 				return "", fmt.Errorf("%s, %d clients: %w", cell.label, size, err)
 			}
@@ -105,7 +106,8 @@ func crowdTargets(s system, small, large crowdRow) []target {
 		target{what("CPU"), large.perClient().cpuSeconds / small.perClient().cpuSeconds, inProportion, true})
 }
 
-func measureCrowd(ctx context.Context, spec Spec, size int, window time.Duration) (row crowdRow, err error) {
+func measureCrowd(ctx context.Context, o options, name string, spec Spec, size int) (row crowdRow, err error) {
+	window := o.idleWindow / 4
 	spec.Via, spec.Secret = true, overTLS.spec.Secret
 	g, err := startUnjoined(ctx, spec, groupSize)
 	if err != nil {
@@ -114,6 +116,18 @@ func measureCrowd(ctx context.Context, spec Spec, size int, window time.Duration
 	defer g.close()
 	if row.alone, err = g.servers.load(ctx, window); err != nil {
 		return row, err
+	}
+	if o.profileDir != "" {
+		all := g.withServers()
+		if _, err := callAll[None](ctx, all, "StartProfile", func(i int) string {
+			return filepath.Join(o.profileDir, fmt.Sprintf("%s-crowd%d-process%d.pprof", name, size, i))
+		}); err != nil {
+			return row, err
+		}
+		defer func() {
+			_, stopErr := callAll[None](ctx, all, "StopProfile", always(None(false)))
+			err = errors.Join(err, stopErr)
+		}()
 	}
 	row.clients = size
 	if row.slowestJoin, err = g.gather(ctx, size); err != nil {
