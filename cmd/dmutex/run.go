@@ -31,7 +31,7 @@ DMUTEX_TOKEN. If the lock is lost, it is killed at once, with all it started.
 
 With --via, run is a client, and opens no port. It dials members of the group,
 such as those of "dmutex serve --clients", or a load balancer in front of them,
-and takes the group's settings. It fails at once if nothing listens there.
+and takes the group's settings. It fails quickly if nothing listens there.
 Without --via it is a member, which needs --listen, --voters and those settings.
 
 With --limit N, up to N commands run at once, each with its own DMUTEX_SLOT from

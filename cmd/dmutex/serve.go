@@ -23,8 +23,9 @@ third voter for two replicas, and three of them make a group for "dmutex run".
 Its address must be one of --voters. A new group needs all its voters to start,
 and after that a majority. It logs "ready" once it votes.
 
-With --clients it is a full member, which can be the coordinator. It then votes
-only if its address is one of --voters.
+With --clients it is a full member, which can be the coordinator, and serves
+clients such as "dmutex run --via". It then votes only if its address is one of
+--voters.
 
 To change the voters of a running group, restart each process in turn with the
 new list as --voters and the old one as --former-voters. When "dmutex status"
@@ -96,7 +97,7 @@ func serve(args []string) error {
 func (s *server) parse(args []string) error {
 	f := newFlags("serve", serveHelp)
 	s.defineFlags(f)
-	f.toggle(&s.servesClients, "clients", "be a full member, which can be the coordinator, and not only a witness")
+	f.toggle(&s.servesClients, "clients", "serve clients, as a full member and not only a witness")
 	f.value("priority", "with --clients, the `number` by which the coordinator is chosen; the highest wins (default 1)",
 		s.parsePriority)
 	f.address(&s.httpAddr, "http", "`host:port` for the status page, metrics and readiness (default: none)")

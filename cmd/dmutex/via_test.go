@@ -89,7 +89,8 @@ func TestWrongStartOfRunViaSaysWhatToDo(t *testing.T) {
 		want   string
 	}{
 		{[]string{"--group", "other"}, exitUsage, `--group is "other" here and "jobs" there`},
-		{[]string{"--secret-file", writeFile(t, "a different secret, long enough")}, exitUsage, "secret"},
+		{[]string{"--secret-file", writeFile(t, "a different secret, long enough")}, exitUsage,
+			"different secret: check that --via leads to this group, and give its secret in --secret-file"},
 		{[]string{"--via", freePorts(t, "127.0.0.1", 1)[0]}, exitTimedOut, "check that --via leads to running members"},
 		{[]string{"--via", witness}, exitUsage, "run `dmutex serve` with --clients"},
 		{[]string{"--via", ring}, exitUsage, `its --algorithm is "token-ring"`},
