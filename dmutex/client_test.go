@@ -241,17 +241,37 @@ func TestClientsOverTCP(t *testing.T) {
 	require.Equal(t, 60, count)
 }
 
-func TestAFullGroupRefusesAClientUntilAnotherLeaves(t *testing.T) {
+// The clients have the longest names and the addresses of DialTCP, as the view must fit in one record of the store.
+func TestAFullGroupCountsExactlyAndRefusesAClientUntilAnotherLeaves(t *testing.T) {
 	if testing.Short() {
 		t.Skip("joins a thousand clients")
 	}
-	synctest.Test(t, func(t *testing.T) {
-		g := newGroup(t, dmutex.Config{Store: store.NewMemory(), Logger: zap.NewNop()})
-		g.join("server")
-		g.config = dmutex.Config{Group: g.config.Group, Logger: zap.NewNop(), Via: []string{"server"}}
-		clients := g.join(addresses(1008)...)
-
+	eachCell(t, dmutex.Config{}, func(t *testing.T, g *group, _ []*dmutex.Node) {
+		g.config = dmutex.Config{Group: g.config.Group, Name: strings.Repeat("n", 128), Logger: zap.NewNop(), Via: addresses(3)}
+		addrs := make([]string, 1008)
+		for i := range addrs {
+			addrs[i] = fmt.Sprintf("client-%016x.invalid:1", i)
+		}
 		began := time.Now()
+		clients := g.join(addrs...)
+		require.Less(t, time.Since(began), 3*lease)
+
+		var count atomic.Int64
+		var turns sync.WaitGroup
+		for _, client := range clients {
+			turns.Go(func() {
+				assert.NoError(t, client.Do(t.Context(), "counter", func(context.Context, dmutex.Token) error {
+					before := count.Load()
+					time.Sleep(time.Microsecond) // so that a second holder would undo this step
+					count.Store(before + 1)
+					return nil
+				}))
+			})
+		}
+		turns.Wait()
+		require.EqualValues(t, len(clients), count.Load())
+
+		began = time.Now()
 		_, err := g.tryJoin("surplus")
 		require.ErrorContains(t, err, "the group is at its limit of 1008 clients")
 		require.Less(t, time.Since(began), lease/5)
