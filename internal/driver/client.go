@@ -68,8 +68,9 @@ func (d *Driver) awaitWelcome(ctx context.Context) error {
 	return fmt.Errorf("%w: %w: %w", ctx.Err(), ErrNoQuorum, d.explain(d.obstacle()))
 }
 
-// judge adds what the transport knows to the verdicts on a client's addresses. An address answers if a member there may
-// yet become ready. The caller must not have the mutex.
+// judge adds what the transport knows to the verdicts on a client's addresses. It returns the error that Join gives if
+// it stops waiting now, whether every address has been given up or fails without a timeout, and whether any leads to a
+// member that may yet become ready. The caller must not have the mutex.
 func (d *Driver) judge(verdicts []relay.Verdict) (problems error, allRefuse, anyAnswers bool) {
 	allRefuse = true
 	lasting := false

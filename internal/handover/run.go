@@ -204,7 +204,7 @@ func (h *probeHost) Targets(string, algorithm.Mode) iter.Seq[int] {
 	}
 }
 
-func (h *probeHost) Relays(int) bool    { return false }
+func (h *probeHost) Forwards(int) bool  { return false }
 func (h *probeHost) IsMember(int) bool  { return true }
 func (h *probeHost) KnowsTargets() bool { return true }
 

@@ -22,8 +22,8 @@ type Host interface {
 	// Targets yields the members that a probe must reach from here, each once. Its origin is skipped.
 	Targets(name string, mode algorithm.Mode) iter.Seq[int]
 
-	// Relays reports whether probes from a member are to be passed on, rather than answered.
-	Relays(from int) bool
+	// Forwards reports whether probes from a member are to be passed on, rather than answered.
+	Forwards(from int) bool
 
 	// IsMember reports whether a member that a probe has reached is still in the group.
 	IsMember(member int) bool
@@ -102,11 +102,11 @@ func (p *Probes) Receive(from int, topic wire.Topic, r *wire.Reader, intern func
 	switch {
 	case topic == wire.TopicFinding:
 		p.passBack(m.id, m.finding)
-	case topic == wire.TopicProbe && p.host.Relays(from):
+	case topic == wire.TopicProbe && p.host.Forwards(from):
 		p.startRoute(sender, m.name, m.mode)
 	case topic == wire.TopicProbe:
 		p.stand(sender, m.name, m.mode)
-	case p.host.Relays(from):
+	case p.host.Forwards(from):
 		p.endRoute(sender)
 	default:
 		p.dismiss(sender)

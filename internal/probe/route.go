@@ -9,7 +9,7 @@ import (
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
-// A route is a probe that this member sends to others: one of its own, or one that it relays.
+// A route is a probe that this member sends to others: one of its own, or one that it forwards.
 //
 // Nothing is sent to a member whose link is congested, and a probe that ends meanwhile is never sent there. So a dead
 // bystander costs no memory, however many tries there are, and holds up none of them.
@@ -136,7 +136,7 @@ func (p *Probes) spreadRerouted() (worked bool) {
 	return worked
 }
 
-// Forget ends the probes that this member relays for one that has left the group.
+// Forget ends the probes that this member forwards for one that has left the group.
 func (p *Probes) Forget(member int) {
 	if p.byMember[member] != nil {
 		p.departed = append(p.departed, member)

@@ -19,7 +19,7 @@ var ErrFull = fmt.Errorf("the group is at its limit of %d clients, or %d members
 // calls are a client's calls on the store. Each is sent once, because a store may be asked only once to create a key.
 // Membership starts another beside one that is late, and that one goes through the other relay.
 type calls struct {
-	preferred *peer
+	preferred *peer         // takes the next call; nil only without a relay. Packets have their own choice, path.preferred.
 	pending   []pendingCall // membership starts a few in each lease, and each ends within half of one
 
 	storeID   uint64

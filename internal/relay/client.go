@@ -50,8 +50,8 @@ type Client struct {
 	now      time.Duration
 	deadline time.Duration
 
-	relays  []*peer // at most maxRelays
-	checkAt time.Duration
+	relays  []*peer       // at most maxRelays
+	checkAt time.Duration // when both are next pinged, though nothing is late
 
 	groupLease time.Duration // that of the first relay; zero until there has been one
 	termEpoch  uint64        // the highest that a relay has told of
@@ -71,7 +71,7 @@ type peer struct {
 
 	// Since when it has owed a reply, or never.
 	owesResultSince time.Duration // from the store; an error does not count
-	owesProbeSince  time.Duration // from the coordinator or, while there is none, its own welcome
+	owesPingSince   time.Duration // from the coordinator or, while there is none, its own welcome
 
 	calledAt time.Duration
 }
@@ -82,7 +82,7 @@ func NewClient(config ClientConfig, host ClientHost) *Client {
 	for _, addr := range config.Via {
 		c.search.entries = append(c.search.entries, &entry{addr: address.New(addr)})
 	}
-	c.path.unansweredSince, c.path.probeAt = never, never
+	c.path.unansweredSince, c.path.pingAt = never, never
 	return c
 }
 
@@ -159,7 +159,7 @@ func (c *Client) step() {
 	c.expireCalls()
 	if c.now >= c.checkAt {
 		c.checkAt = c.now + c.pace().RelayCheck()
-		c.path.probeAt = c.now
+		c.path.pingAt = c.now
 	}
 	c.wakeAt(c.checkAt)
 	c.stepPath()
@@ -183,8 +183,8 @@ func (c *Client) suspectAt(p *peer) time.Duration {
 	if p.owesResultSince != never {
 		at = p.owesResultSince + c.pace().RelayCallSilence()
 	}
-	if p.owesProbeSince != never {
-		at = min(at, p.owesProbeSince+c.pace().RelayPathSilence())
+	if p.owesPingSince != never {
+		at = min(at, p.owesPingSince+c.pace().RelayPathSilence())
 	}
 	return at
 }
@@ -220,7 +220,7 @@ func (c *Client) adopt(addr address.Address, m *welcome) *peer {
 			return nil
 		}
 	}
-	p := &peer{addr: addr, lease: m.lease, owesResultSince: never, owesProbeSince: never}
+	p := &peer{addr: addr, lease: m.lease, owesResultSince: never, owesPingSince: never}
 	c.relays = append(c.relays, p)
 	c.calls.preferred, c.path.preferred = cmp.Or(c.calls.preferred, p), cmp.Or(c.path.preferred, p)
 	if addr.Equal(c.path.coordinator) {
@@ -247,8 +247,8 @@ func (c *Client) noteTerm(from *peer, epoch uint64) {
 	}
 }
 
-// noteAnswer takes an answer to a probe or a greeting. A relay that failed a call is given no more of them, and so cannot
-// show that it has recovered. It is forgiven after a while.
+// noteAnswer takes an answer to a ping or a greeting. A relay that failed a call is given no more calls, and so cannot
+// show that it reaches the store again. So once its last call is RelayCheck old, any answer clears that suspicion.
 func (c *Client) noteAnswer(p *peer) {
 	if p.heardAt = c.now; c.now-p.calledAt >= c.pace().RelayCheck() {
 		p.owesResultSince = never

@@ -178,7 +178,7 @@ const (
 	relayToClient
 )
 
-// An envelope carries a packet between a client and a member. One without a packet is a probe, or the answer to one.
+// An envelope carries a packet between a client and a member. One without a packet is a ping, or the answer to one.
 type envelope struct {
 	leg            leg
 	client, member string

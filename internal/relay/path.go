@@ -10,16 +10,16 @@ import (
 
 // A path is a client's way to the coordinator. The client alone chooses it, and names it in every envelope.
 //
-// When either end misses an acknowledgement, packets go through both relays, and the client probes the coordinator
+// When either end misses an acknowledgement, packets go through both relays, and the client pings the coordinator
 // through each. It then prefers one through which the answer has come.
 type path struct {
 	coordinator address.Address // empty while the client is in no term
-	preferred   *peer
+	preferred   *peer           // takes packets; nil only without a relay
 
-	doubtedUntil    time.Duration
-	probeAt         time.Duration // or never
-	probedAt        time.Duration
-	unansweredSince time.Duration // the first probe that has been answered through no relay, or never
+	doubtedUntil    time.Duration // until then, packets go through both relays
+	pingAt          time.Duration // or never
+	pingedAt        time.Duration
+	unansweredSince time.Duration // the first ping that has been answered through no relay, or never
 
 	askedThrough *peer // the relay of the latest question about Status, which the answer takes as well
 }
@@ -32,12 +32,12 @@ func (c *Client) SetCoordinator(now time.Duration, addr string) {
 	t.coordinator, t.unansweredSince = address.New(addr), never
 	t.preferred = cmp.Or(c.relayAt(t.coordinator), c.calls.preferred)
 	for _, p := range c.relays {
-		p.owesProbeSince = never
+		p.owesPingSince = never
 	}
 	c.step()
 }
 
-// Silence returns for how long the coordinator has been probed in vain.
+// Silence returns for how long the coordinator has been pinged in vain.
 func (c *Client) Silence(now time.Duration) time.Duration { return max(now-c.path.unansweredSince, 0) }
 
 // Send sends a packet to a member. The silence is for how long that member has owed an acknowledgement.
@@ -88,7 +88,7 @@ func (c *Client) Open(now time.Duration, from string, encoded []byte) (Delivery,
 	switch p := c.relayAt(address.New(from)); {
 	case e.packet == nil:
 		if p != nil && address.New(e.member).Equal(c.path.coordinator) {
-			c.handleProbeAnswer(p)
+			c.handlePingAnswer(p)
 			c.step()
 		}
 	case wire.PeekChannel(e.packet) == wire.Status:
@@ -100,41 +100,42 @@ func (c *Client) Open(now time.Duration, from string, encoded []byte) (Delivery,
 	return Delivery{From: e.member, Packet: e.packet}, nil
 }
 
+// doubt is called when an acknowledgement is late. For a while both relays are used, and pings show which of them works.
 func (c *Client) doubt() {
 	t, patience := &c.path, c.pace().RelayPatience()
-	t.doubtedUntil, t.probeAt = c.now+patience, min(t.probeAt, t.probedAt+patience)
+	t.doubtedUntil, t.pingAt = c.now+patience, min(t.pingAt, t.pingedAt+patience)
 }
 
 // announceRelays has the coordinator told of a change of the path.
 func (c *Client) announceRelays() {
 	if c.path.coordinator.String() != "" {
-		c.path.probeAt = c.now
+		c.path.pingAt = c.now
 	}
 }
 
 func (c *Client) stepPath() {
 	t := &c.path
-	if c.now >= t.probeAt {
-		t.probeAt, t.probedAt = never, c.now
-		c.probe()
+	if c.now >= t.pingAt {
+		t.pingAt, t.pingedAt = never, c.now
+		c.ping()
 	}
-	if p := t.preferred; p != nil && p.owesProbeSince != never && t.coordinator.String() != "" {
+	if p := t.preferred; p != nil && p.owesPingSince != never && t.coordinator.String() != "" {
 		patience := c.pace().RelayPatience()
-		if other := c.besides(p); other != nil && other.owesProbeSince == never && c.overdue(p.owesProbeSince, patience) {
-			t.preferred, t.probedAt = other, c.now
+		if other := c.besides(p); other != nil && other.owesPingSince == never && c.overdue(p.owesPingSince, patience) {
+			t.preferred, t.pingedAt = other, c.now
 			c.counters.PathsChanged++
-			c.probe()
+			c.ping()
 		}
-		t.probeAt = min(t.probeAt, t.probedAt+patience)
+		t.pingAt = min(t.pingAt, t.pingedAt+patience)
 	}
-	c.wakeAt(t.probeAt)
+	c.wakeAt(t.pingAt)
 }
 
-// probe asks for an answer through each relay: the coordinator's, or without one the relay's own.
-func (c *Client) probe() {
+// ping asks for an answer through each relay: the coordinator's, or without one the relay's own.
+func (c *Client) ping() {
 	t := &c.path
 	for _, p := range c.relays {
-		if p.owesProbeSince = min(p.owesProbeSince, c.now); t.coordinator.String() == "" {
+		if p.owesPingSince = min(p.owesPingSince, c.now); t.coordinator.String() == "" {
 			c.greet(p)
 			continue
 		}
@@ -143,17 +144,17 @@ func (c *Client) probe() {
 	}
 }
 
-func (c *Client) handleProbeAnswer(p *peer) {
+func (c *Client) handlePingAnswer(p *peer) {
 	t := &c.path
 	c.noteAnswer(p)
-	p.owesProbeSince, t.unansweredSince = never, never
+	p.owesPingSince, t.unansweredSince = never, never
 	inDoubt := c.now < t.doubtedUntil
 	switch {
 	case p == t.preferred:
-		if t.probeAt > c.now && !inDoubt {
-			t.probeAt = never
+		if t.pingAt > c.now && !inDoubt {
+			t.pingAt = never
 		}
-	case inDoubt && t.preferred.owesProbeSince != never, !inDoubt && p.addr.Equal(t.coordinator):
+	case inDoubt && t.preferred.owesPingSince != never, !inDoubt && p.addr.Equal(t.coordinator):
 		t.preferred = p
 		c.counters.PathsChanged++
 		c.sendThrough(p, t.coordinator.String(), nil)

@@ -79,7 +79,8 @@ func (w *callWindow) add(id uint64) bool {
 	return isNew
 }
 
-// Owns reports whether a result is for Server.Result.
+// Owns reports whether a result is for Server.Result. If it is storecall.ErrReplaced, it concerns the relay's own
+// membership as well.
 func Owns(result storecall.Result) bool { return result.ID&proxiedCall != 0 }
 
 func (s *Server) handleCall(from string, c *call) error {

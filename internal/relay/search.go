@@ -31,7 +31,7 @@ const silencesPerDial = 6
 type search struct {
 	entries []*entry
 
-	running     bool
+	started     bool // stays true, as stepSearch decides afresh each time whether to greet
 	began       time.Duration
 	answeredAt  time.Duration // the latest answer at any address, or began if that is later
 	nextAt      time.Duration
@@ -54,7 +54,7 @@ type entry struct {
 
 func (c *Client) restartSearch() {
 	s := &c.search
-	s.running, s.began, s.answeredAt, s.nextAt, s.pause = true, c.now, c.now, c.now, 0
+	s.started, s.began, s.answeredAt, s.nextAt, s.pause = true, c.now, c.now, c.now, 0
 }
 
 func (c *Client) stepSearch() {
@@ -66,7 +66,7 @@ func (c *Client) stepSearch() {
 		}
 	}
 	// A slow store makes the relays suspect at every renewal, which must not have the client dial every time.
-	if healthy < s.lastHealthy && c.now-s.began >= c.pace().RelayCheck() || !s.running && c.groupLease == 0 {
+	if healthy < s.lastHealthy && c.now-s.began >= c.pace().RelayCheck() || !s.started && c.groupLease == 0 {
 		c.restartSearch()
 	}
 	if s.lastHealthy = healthy; healthy == maxRelays {
@@ -160,7 +160,7 @@ func (c *Client) handleWelcome(from address.Address, m *welcome) {
 	}
 	p.lease = m.lease
 	if c.noteAnswer(p); c.path.coordinator.String() == "" {
-		p.owesProbeSince = never
+		p.owesPingSince = never
 	}
 }
 

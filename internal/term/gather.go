@@ -23,6 +23,8 @@ func (c *coordinator) handle(from *member, m *message) {
 	}
 }
 
+// handleClaim records one name of a member's report. If the name was kept for the member and the member does hold it, the
+// kept entry becomes its own, and stays ahead of all waiters. A waiter that reports after the term has opened goes last.
 func (c *coordinator) handleClaim(from *member, claim grant.Claim) {
 	if from.reported {
 		return

@@ -145,8 +145,8 @@ func (h *probeHost) Targets(name string, mode algorithm.Mode) iter.Seq[int] {
 	}
 }
 
-// Relays implements probe.Host.
-func (h *probeHost) Relays(from int) bool { return h.coordinator != nil && from != coordinatorNumber }
+// Forwards implements probe.Host.
+func (h *probeHost) Forwards(from int) bool { return h.coordinator != nil && from != coordinatorNumber }
 
 // IsMember implements probe.Host.
 func (h *probeHost) IsMember(number int) bool {

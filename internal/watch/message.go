@@ -72,7 +72,7 @@ func (ws *Watches) Receive(from int, topic wire.Topic, r *wire.Reader, intern fu
 	}
 	switch sender := (origin{member: from, id: m.id}); topic {
 	case wire.TopicWatch:
-		ws.start(sender, m.question, ws.host.Relays(from))
+		ws.start(sender, m.question, ws.host.Forwards(from))
 	case wire.TopicWatchMore:
 		if w := ws.byOrigin[sender]; w != nil {
 			ws.allowAnswer(w)

@@ -45,7 +45,7 @@ type packet struct {
 
 var channelNames = map[wire.Channel]string{
 	wire.Locks: "locks", wire.Membership: "membership", wire.Raft: "raft", wire.RollCall: "roll call",
-	wire.Relay: "relay", wire.Envelopes: "probe",
+	wire.Relay: "relay", wire.Envelopes: "ping",
 }
 
 // channel reads the packet's second field. The first two take a byte each.
