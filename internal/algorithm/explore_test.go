@@ -20,54 +20,55 @@ import (
 const anyNumber = math.MaxUint8
 
 // An effort is the least thorough test run that explores a scenario.
-type effort string
+type effort int
 
 const (
-	short effort = "`-short`"
-	usual effort = "default"
-	long  effort = "`-long`"
+	short effort = iota
+	usual
+	long
 )
 
 var explorations = []struct {
 	subject
 	scenario
 	effort
+	worlds int // that the search visits
 }{
-	{centralized, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, short},
-	{centralized, scenario{[]int{1, 2, 1}, anyNumber, nil, 0}, usual},
-	{centralized, scenario{[]int{2, 2, 2}, 0, nil, 0}, usual},
-	{centralized, scenario{[]int{1, 2, 2}, anyNumber, nil, 0}, long},
+	{centralized, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, short, 27_381},
+	{centralized, scenario{[]int{1, 2, 1}, anyNumber, nil, 0}, usual, 321_384},
+	{centralized, scenario{[]int{2, 2, 2}, 0, nil, 0}, usual, 250_741},
+	{centralized, scenario{[]int{1, 2, 2}, anyNumber, nil, 0}, long, 4_765_543},
 
-	{tokenRing, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, short},
-	{tokenRing, scenario{[]int{2, 1, 1}, anyNumber, nil, 0}, usual},
-	{tokenRing, scenario{[]int{1, 2, 1}, anyNumber, nil, 0}, usual},
-	{tokenRing, scenario{[]int{1, 1, 2}, anyNumber, nil, 0}, usual},
-	{tokenRing, scenario{[]int{2, 2, 2}, anyNumber, nil, 0}, long},
+	{tokenRing, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, short, 11_793},
+	{tokenRing, scenario{[]int{2, 1, 1}, anyNumber, nil, 0}, usual, 80_584},
+	{tokenRing, scenario{[]int{1, 2, 1}, anyNumber, nil, 0}, usual, 101_545},
+	{tokenRing, scenario{[]int{1, 1, 2}, anyNumber, nil, 0}, usual, 95_547},
+	{tokenRing, scenario{[]int{2, 2, 2}, anyNumber, nil, 0}, long, 6_963_248},
 
-	{ricartAgrawala, scenario{[]int{1, 1, 1}, 0, nil, 0}, short},
-	{ricartAgrawala, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, usual},
-	{ricartAgrawala, scenario{[]int{2, 1, 0}, anyNumber, nil, 0}, usual},
-	{ricartAgrawala, scenario{[]int{2, 1, 1}, 1, nil, 0}, usual},
+	{ricartAgrawala, scenario{[]int{1, 1, 1}, 0, nil, 0}, short, 22_580},
+	{ricartAgrawala, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, usual, 840_298},
+	{ricartAgrawala, scenario{[]int{2, 1, 0}, anyNumber, nil, 0}, usual, 86_171},
+	{ricartAgrawala, scenario{[]int{2, 1, 1}, 1, nil, 0}, usual, 1_358_062},
 
-	{maekawaVoting, scenario{[]int{1, 1, 1}, 0, nil, promptSelf}, short},
-	{maekawaVoting, scenario{[]int{1, 1, 1}, 0, nil, 0}, usual},
-	{maekawaVoting, scenario{[]int{1, 1, 1}, anyNumber, nil, promptSelf}, usual},
-	{maekawaVoting, scenario{[]int{1, 1, 1}, anyNumber, []uint64{2, 1, 0}, promptSelf}, usual},
-	{maekawaVoting, scenario{[]int{2, 1, 1}, 1, nil, promptSelf}, usual},
-	{maekawaVoting, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, long},
-	{maekawaVoting, scenario{[]int{2, 1, 1}, anyNumber, nil, promptSelf}, long},
+	{maekawaVoting, scenario{[]int{1, 1, 1}, 0, nil, promptSelf}, short, 13_758},
+	{maekawaVoting, scenario{[]int{1, 1, 1}, 0, nil, 0}, usual, 182_730},
+	{maekawaVoting, scenario{[]int{1, 1, 1}, anyNumber, nil, promptSelf}, usual, 161_776},
+	{maekawaVoting, scenario{[]int{1, 1, 1}, anyNumber, []uint64{2, 1, 0}, promptSelf}, usual, 124_937},
+	{maekawaVoting, scenario{[]int{2, 1, 1}, 1, nil, promptSelf}, usual, 596_920},
+	{maekawaVoting, scenario{[]int{1, 1, 1}, anyNumber, nil, 0}, long, 17_404_321},
+	{maekawaVoting, scenario{[]int{2, 1, 1}, anyNumber, nil, promptSelf}, long, 2_902_103},
 
-	{maekawaVoting, scenario{[]int{1, 1, 1, 0}, 0, nil, promptSelf}, usual},
-	{maekawaVoting, scenario{[]int{2, 1, 0, 0}, 1, nil, promptSelf}, usual},
-	{maekawaVoting, scenario{[]int{1, 1, 1, 1}, 0, nil, promptSelf | writersOnly}, usual},
-	{maekawaVoting, scenario{[]int{1, 1, 1, 0}, 1, nil, promptSelf}, long},
+	{maekawaVoting, scenario{[]int{1, 1, 1, 0}, 0, nil, promptSelf}, usual, 272_317},
+	{maekawaVoting, scenario{[]int{2, 1, 0, 0}, 1, nil, promptSelf}, usual, 278_782},
+	{maekawaVoting, scenario{[]int{1, 1, 1, 1}, 0, nil, promptSelf | writersOnly}, usual, 1_360_103},
+	{maekawaVoting, scenario{[]int{1, 1, 1, 0}, 1, nil, promptSelf}, long, 4_203_901},
 
-	{maekawaVoting, scenario{[]int{1, 0, 1, 0, 0, 1, 0}, 0, nil, promptSelf}, usual},
-	{maekawaVoting, scenario{[]int{1, 0, 1, 0, 0, 1, 0}, 1, nil, promptSelf}, long},
-	{maekawaVoting, scenario{[]int{1, 1, 1, 0, 0, 1, 0}, 0, nil, promptSelf | writersOnly}, long},
+	{maekawaVoting, scenario{[]int{1, 0, 1, 0, 0, 1, 0}, 0, nil, promptSelf}, usual, 109_479},
+	{maekawaVoting, scenario{[]int{1, 0, 1, 0, 0, 1, 0}, 1, nil, promptSelf}, long, 1_290_943},
+	{maekawaVoting, scenario{[]int{1, 1, 1, 0, 0, 1, 0}, 0, nil, promptSelf | writersOnly}, long, 803_465},
 }
 
-// cells describes a scenario as the documentation's table does.
+// cells describes a scenario for the name of its test.
 func (sc scenario) cells() []string {
 	withdrawals, narrowed := fmt.Sprint(sc.withdrawals), []string{}
 	if sc.withdrawals == anyNumber {
@@ -93,7 +94,7 @@ func TestEveryInterleavingKeepsTheContract(t *testing.T) {
 		t.Run(e.name+"/"+strings.Join(e.cells(), ";"), func(t *testing.T) {
 			worlds, err := explore(e.subject, e.scenario)
 			require.NoError(t, err)
-			requireDocumented(t, fmt.Sprintf("| `%s` | %s | %d | %s |\n", e.name, strings.Join(e.cells(), " | "), worlds, e.effort))
+			require.Equal(t, e.worlds, worlds, "a change of the algorithm may move this number, but so may a search that ends early")
 		})
 	}
 }
