@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
+	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
@@ -338,4 +341,30 @@ func TestARelayForgetsAReplacedStoreThoughOnlyAClientsCallFindsThatOut(t *testin
 		relay.wake()
 		g.await(2, relay.lock("b").held)
 	})
+}
+
+func TestAClientsHoldIsNotForgottenWhenAReleasedWitnessWritesAViewInTheMiddleOfATerm(t *testing.T) {
+	sawViewWithoutTerm := false
+	for run := range uint64(12) {
+		play(t, setup{size: 5, voters: 3, witnesses: 1, level: membership.TermsLevel}, run, func(g *group) {
+			g.machines[2].level = membership.BaseLevel
+			g.assemble()
+			client, other := g.connectClient(), g.coordinator()
+			hold := g.hold(client, "a")
+			waiter := g.queue(other, "a", exclusive)
+			g.run(g.upTo(g.Lease)) // so that the victim does not renew just before the members list
+			victim := g.join()
+			g.settle(0.2)
+			g.run(g.upTo(g.Lease))
+			victim.crash()
+			g.await(2, func() bool {
+				sawViewWithoutTerm = sawViewWithoutTerm || other.term().ID == 0
+				return g.settled()
+			})
+			g.run(g.Lease)
+			g.Equal(other.term().ID, client.term().ID)
+			g.handOn(hold, waiter)
+		})
+	}
+	assert.True(t, sawViewWithoutTerm, "the witness never wrote the view")
 }
