@@ -59,7 +59,7 @@ func TestAClientsHoldIsRevokedAtOnceOrEndsWithItsLease(t *testing.T) {
 		clients, o := distantClients(g, "a", "b"), outsiderOf(g)
 		for _, server := range servers {
 			hold := acquire(t, clients[0], "x")
-			require.NoError(t, revokeFromOutside(t, o, server.Addr(), "x", hold.Token()))
+			require.NoError(t, revokeFromOutside(t, o, server.Addr(), hold.Token()))
 			requireRevoked(t, hold.Release())
 		}
 

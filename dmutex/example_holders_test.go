@@ -43,7 +43,8 @@ func ExampleNode_Holders() {
 	defer node.Close()
 	hold, err := node.Acquire(ctx, "invoices", dmutex.Note("job 8812"))
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	defer func() { _ = hold.Release() }()
 
@@ -117,7 +118,8 @@ func ExampleNode_Revoke() {
 	defer node.Close()
 	stuck, err := node.Acquire(ctx, "export")
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 
 	fmt.Println(revokeOlderThan(ctx, node, "export", 0))

@@ -64,7 +64,7 @@ func BenchmarkWatchedNeighbour(b *testing.B) {
 			unwatched += medianTime(200, cycle)
 			ctx, cancel := context.WithCancel(b.Context())
 			for _, node := range nodes {
-				for news := watch(ctx, node, "watched"); len(news()) == 0; { // until it is answered
+				for news := watch(ctx, node, "watched"); len(news()) == 0; { //nolint:revive // the condition waits for the answer
 				}
 			}
 			watched += medianTime(200, cycle)

@@ -24,8 +24,9 @@ func outsiderOf(g *group) *status.Outsider {
 	return status.NewOutsider(unreliable{listener}, "test")
 }
 
-func revokeFromOutside(t *testing.T, o *status.Outsider, addr, name string, token dmutex.Token) error {
-	return o.Revoke(t.Context(), addr, status.Revocation{Lock: name, Token: int64(token), By: "the operator"}, 3*time.Second)
+// revokeFromOutside revokes a hold of "x".
+func revokeFromOutside(t *testing.T, o *status.Outsider, addr string, token dmutex.Token) error {
+	return o.Revoke(t.Context(), addr, status.Revocation{Lock: "x", Token: int64(token), By: "the operator"}, 3*time.Second)
 }
 
 // witnessed starts a group whose only voter is the witness "w".
@@ -96,15 +97,15 @@ func TestAnOutsiderRevokesThroughAnyMemberOrWitness(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		g := witnessed(t, cfg)
 		o := outsiderOf(g)
-		require.EqualError(t, revokeFromOutside(t, o, "w", "x", 1), "dmutex: no such hold: the group has no members")
+		require.EqualError(t, revokeFromOutside(t, o, "w", 1), "dmutex: no such hold: the group has no members")
 
 		g.wrap = func(t transport.Transport) transport.Transport { return unreliable{t} }
 		nodes := g.join("m00", "m01")
 		for i := range 60 {
 			addr, hold := []string{"w", "m00", "m01"}[i%3], acquire(t, nodes[0], "x")
-			require.ErrorIs(t, revokeFromOutside(t, o, addr, "x", hold.Token()+1), dmutex.ErrNotHeld)
+			require.ErrorIs(t, revokeFromOutside(t, o, addr, hold.Token()+1), dmutex.ErrNotHeld)
 			require.NoError(t, hold.Err())
-			require.NoError(t, revokeFromOutside(t, o, addr, "x", hold.Token()))
+			require.NoError(t, revokeFromOutside(t, o, addr, hold.Token()))
 			require.ErrorContains(t, hold.Release(), `revoked by "the operator, through m0`)
 		}
 	})
@@ -121,7 +122,7 @@ func TestAWitnessPassesARevocationOnPastADeadMember(t *testing.T) {
 				time.Sleep(lease)
 				g.isolate(nodes[0], nodes)
 				g.Cut("w", "m00")
-				require.NoError(t, revokeFromOutside(t, outsiderOf(g), "w", "x", hold.Token()))
+				require.NoError(t, revokeFromOutside(t, outsiderOf(g), "w", hold.Token()))
 				require.ErrorIs(t, hold.Err(), dmutex.ErrLost)
 			})
 		})

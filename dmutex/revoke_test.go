@@ -215,6 +215,7 @@ func TestAHandleWhoseHoldWasReleasedByHandLocksAgain(t *testing.T) {
 		require.NoError(t, node.Revoke(t.Context(), "x", mu.Hold().Token()))
 		requireRevoked(t, mu.Hold().Release())
 		mu.Lock()
+		require.NoError(t, mu.Hold().Err())
 		mu.Unlock()
 	})
 }

@@ -92,7 +92,7 @@ func shareSlots(t testing.TB, nodes []*dmutex.Node, size, callers int, work, per
 	var worked atomic.Int64
 	var all sync.WaitGroup
 	for i := range callers {
-		turn := func(_ context.Context, hold *dmutex.Hold) error {
+		turn := func(_ context.Context, hold *dmutex.Hold) error { //nolint:unparam // Do takes this signature
 			assert.False(t, taken[hold.Slot()].Swap(true), "two holds have one slot")
 			assert.Less(t, tokens[hold.Slot()].Swap(int64(hold.Token())), int64(hold.Token()))
 			entered := time.Now()

@@ -42,7 +42,7 @@ func (c *Client) Gather(g Gathering, took *time.Duration) error {
 // Count has each client of the crowd add to a shared counter, so many times, and returns the counter when they have.
 func (c *Client) Count(turns int, count *int) error {
 	counter := &c.runner.board[0]
-	increment := func(context.Context, dmutex.Token) error {
+	increment := func(context.Context, dmutex.Token) error { //nolint:unparam // Do takes this signature
 		before := counter.Load()
 		runtime.Gosched() // so that a second holder would undo this step
 		counter.Store(before + 1)
@@ -71,7 +71,7 @@ func (c *Client) CheckCrowd(_ None, _ *None) error {
 }
 
 // Memory returns the size of the live heap and the stacks.
-func (c *Client) Memory(_ None, bytes *uint64) error {
+func (c *Client) Memory(_ None, bytes *uint64) error { //nolint:unparam // net/rpc needs this signature
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
