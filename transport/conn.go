@@ -37,25 +37,6 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// receive passes each message to handle, until the connection fails.
-func (c *conn) receive(handle func(c *conn, msg []byte)) error {
-	c.frames.onSignal = c.handleSignal
-	for {
-		size, err := c.frames.header(MaxMessage)
-		if err != nil {
-			return err
-		}
-		c.liveness.beginMessage()
-		msg, err := c.frames.body(size)
-		if err != nil {
-			return err
-		}
-		c.liveness.beginHandler()
-		handle(c, msg)
-		c.liveness.endMessage()
-	}
-}
-
 func (c *conn) handleSignal(s signal) {
 	switch s {
 	case signalPing:

@@ -71,36 +71,58 @@ func (r *frameReader) next(limit int) ([]byte, error) {
 	return r.body(size)
 }
 
-// header passes on any signals, and returns the size of the next frame, which is at most limit.
-func (r *frameReader) header(limit int) (int, error) {
+// skipSignals passes on any signals, and returns the byte that follows them without taking it.
+func (r *frameReader) skipSignals() (byte, error) {
 	if r.large != nil {
 		returnBuffer(r.large)
 		r.large = nil
 	}
 	for {
-		code, err := r.decoder.PeekCode()
+		next, err := r.stream.Peek(1)
 		if err != nil {
 			return 0, err
 		}
-		if s := signal(code); s == signalHeartbeat || s == signalGoodbye || s == signalPing {
-			_, _ = r.stream.Discard(1) // the byte is in the buffer
-			if r.onSignal != nil {
-				r.onSignal(s)
-			}
-			continue
+		s := signal(next[0])
+		if s != signalHeartbeat && s != signalGoodbye && s != signalPing {
+			return next[0], nil
 		}
-		if !msgpcode.IsBin(code) {
-			return 0, refusal{fmt.Errorf("the peer sent byte %#02x where a frame should start", code)}
+		_, _ = r.stream.Discard(1) // the byte is in the buffer
+		if r.onSignal != nil {
+			r.onSignal(s)
 		}
-		size, err := r.decoder.DecodeBytesLen()
-		switch {
-		case err != nil:
-			return 0, err
-		case size < 0 || size > limit: // negative where int has 32 bits
-			return 0, refusal{fmt.Errorf("a frame of %d bytes is over the limit of %d", uint32(size), limit)}
-		}
-		return size, nil
 	}
+}
+
+// header passes on any signals, and returns the size of the next frame, which is at most limit.
+func (r *frameReader) header(limit int) (int, error) {
+	code, err := r.skipSignals()
+	if err != nil {
+		return 0, err
+	}
+	if !msgpcode.IsBin(code) {
+		return 0, refusal{fmt.Errorf("the peer sent byte %#02x where a frame should start", code)}
+	}
+	size, err := r.decoder.DecodeBytesLen()
+	switch {
+	case err != nil:
+		return 0, err
+	case size < 0 || size > limit: // negative where int has 32 bits
+		return 0, refusal{fmt.Errorf("a frame of %d bytes is over the limit of %d", uint32(size), limit)}
+	}
+	return size, nil
+}
+
+// awaitWholeFrame passes on any signals, and waits until the next frame is in the buffer, so that header and body will not
+// block. It takes nothing of that frame, and reports false if the frame has over 255 bytes.
+func (r *frameReader) awaitWholeFrame() (bool, error) {
+	if code, err := r.skipSignals(); err != nil || code != msgpcode.Bin8 {
+		return false, err
+	}
+	header, err := r.stream.Peek(2)
+	if err == nil {
+		_, err = r.stream.Peek(len(header) + int(header[1]))
+	}
+	return err == nil, err
 }
 
 // body returns the frame's message, which is valid until the next header. Memory grows only as the bytes arrive.

@@ -35,6 +35,9 @@ type socket struct {
 	closed   bool          // to further writes
 	graceful bool          // closed by shutDown rather than by abort
 	flushers sync.WaitGroup
+
+	lingerUntil time.Time // zero until shutDown
+	interrupted bool
 }
 
 func newSocket(tcp *net.TCPConn) *socket {
@@ -133,9 +136,26 @@ func (s *socket) shutDown() {
 	if s.closed {
 		return
 	}
-	s.closed, s.graceful = true, true
-	_ = s.SetReadDeadline(time.Now().Add(lingerTimeout)) // fails only after abort
+	s.closed, s.graceful, s.lingerUntil = true, true, time.Now().Add(lingerTimeout)
+	s.applyReadDeadline()
 	s.maybeHangUp()
+}
+
+// setInterrupted makes a blocked Read and all later ones fail with os.ErrDeadlineExceeded, or ends that. TLS survives it.
+func (s *socket) setInterrupted(interrupted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.interrupted = interrupted
+	s.applyReadDeadline()
+}
+
+// applyReadDeadline is called with s.mu held.
+func (s *socket) applyReadDeadline() {
+	deadline := s.lingerUntil
+	if s.interrupted {
+		deadline = time.Unix(1, 0)
+	}
+	_ = s.SetReadDeadline(deadline) // fails only after abort
 }
 
 func (s *socket) maybeHangUp() {

@@ -41,6 +41,7 @@ type TCP struct {
 	onReset   atomic.Pointer[func(addr string)]
 	timeouts  atomic.Pointer[timeouts]
 	redials   atomic.Uint64 // calls of Redial so far
+	lending   lending
 
 	// ctx is cancelled by Close, under mu. So a goroutine may be started under mu while ctx has not ended.
 	ctx        context.Context
@@ -116,6 +117,7 @@ func DialTCP(cfg TCPConfig) (*TCP, error) {
 func startTCP(addr string, listener *net.TCPListener, security security, logger *zap.Logger) *TCP {
 	limits := timeoutsFor(0)
 	t := &TCP{
+		lending:      lending{period: loanPeriod},
 		addr:         address.New(addr),
 		incarnation:  rand.Uint64(),
 		started:      time.Now(),
@@ -167,8 +169,8 @@ func (t *TCP) send(to address.Key, msg []byte) error {
 	return t.sendLater(to, msg)
 }
 
-// Receive sets the handler, which runs on the goroutine that reads the sender's connection. Messages that come earlier
-// wait for it. A second call panics.
+// Receive sets the handler, which runs on the goroutine that reads the sender's connection, or in [TCP.Borrow]. Messages
+// that come earlier wait for it. A second call panics.
 func (t *TCP) Receive(handle func(from string, msg []byte)) {
 	if !t.handle.CompareAndSwap(nil, &handle) {
 		panic("transport: Receive called twice")
@@ -246,7 +248,7 @@ func (t *TCP) Close() (err error) {
 
 // serve reads an attached connection until it ends, and then tells the log and the owner if that was not as planned.
 func (t *TCP) serve(c *conn) {
-	c.socket.abort(c.receive(func(c *conn, msg []byte) { t.deliver(c.peer.addr, msg, c.socket.ctx.Done()) }))
+	c.socket.abort(t.receiveAll(c))
 	lost := t.detach(c)
 	c.socket.flushers.Wait()
 
@@ -261,6 +263,33 @@ func (t *TCP) serve(c *conn) {
 	case isRefusal(cause) || lost != nil && isDialable(c.peerKey):
 		t.log.report("lost a connection", c.peer.addr, cause)
 	}
+}
+
+// receiveAll delivers the messages of c until it fails.
+func (t *TCP) receiveAll(c *conn) error {
+	c.frames.onSignal = c.handleSignal
+	for {
+		if err := t.receiveMessage(c); err != nil {
+			return err
+		}
+		t.lending.maybeStandAside(c)
+	}
+}
+
+func (t *TCP) receiveMessage(c *conn) error {
+	size, err := c.frames.header(MaxMessage)
+	if err != nil {
+		return err
+	}
+	c.liveness.beginMessage()
+	msg, err := c.frames.body(size)
+	if err != nil {
+		return err
+	}
+	c.liveness.beginHandler()
+	t.deliver(c.peer.addr, msg, c.socket.ctx.Done())
+	c.liveness.endMessage()
+	return nil
 }
 
 // deliver hands msg to the handler. It waits until there is one, unless abandoned is closed first.

@@ -10,7 +10,7 @@
 // [DialTCP] is for a client, which opens no port.
 //
 // [Network] connects members inside one process, and can cut the links between them. To use another medium, implement
-// [Transport], and optionally [Connector].
+// [Transport], and optionally [Connector] and [Lender].
 //
 // Both transports compare addresses ignoring letter case and surrounding spaces.
 package transport

@@ -42,6 +42,9 @@ func (d *Driver) acquire(ctx context.Context, name string, options *engine.Optio
 			return nil, fmt.Errorf("%w: %w", err, d.noQuorum(why))
 		case why != nil:
 			return nil, d.noQuorum(why)
+		case hold != nil && !hold.waited:
+			d.borrowing.recall()
+			return hold, nil
 		case hold != nil || err != nil:
 			return hold, err
 		}
@@ -101,8 +104,11 @@ func (d *Driver) wait(ctx context.Context, h *Hold) (member.Time, error) {
 	if h.wake = takeSpare(&d.spareWakers); h.wake == nil {
 		h.wake = make(chan struct{}, 1)
 	}
+	h.waited = true
 	wake, woken := h.wake, true
+	borrow := d.borrowing.beginWait(d.now.Mono)
 	d.endEvent()
+	d.borrowing.read(borrow)
 	if done := ctx.Done(); done == nil {
 		<-wake
 	} else {
@@ -115,6 +121,7 @@ func (d *Driver) wait(ctx context.Context, h *Hold) (member.Time, error) {
 	ended := ctx.Err()
 
 	now := d.beginEvent()
+	d.borrowing.endWait(now.Mono)
 	d.member.Check(now)
 	if h.request.State() != engine.Waiting {
 		d.pacer.CallerArrived()

@@ -90,6 +90,8 @@ type Driver struct {
 
 	isolations int // calls of Isolate that are not yet healed
 
+	borrowing borrowing
+
 	spareHolds  []*Hold
 	spareWakers []chan struct{}
 }
@@ -114,6 +116,7 @@ func newDriver(config Config) *Driver {
 		outbox:    pacer.NewOutbox(!config.SendNeverBlocks),
 		listening: make(chan struct{}), draining: make(chan struct{}), closed: make(chan struct{}),
 	}
+	d.borrowing.lender, _ = config.Transport.(transport.Lender)
 	d.running, d.stop = context.WithCancelCause(context.Background())
 	d.logger = d.backlog.Detach(config.Logger).With(d.logFields()...)
 	d.status = status.NewExchange(d.running, status.Config{

@@ -34,6 +34,7 @@ type holdState struct {
 	context    atomic.Pointer[holdContext]
 	fate       atomic.Uint32
 	slot       uint16 // set at the grant
+	waited     bool   // the grant did not come at once; used only by the caller's goroutine
 
 	// The rest is guarded by the driver's mutex.
 	reportable  bool          // the caller has got the hold, and no loss of it has been reported
@@ -148,15 +149,6 @@ func (h *Hold) release(reuse bool) error {
 // endRelease is endEvent for a release.
 func (d *Driver) endRelease() {
 	d.pacer.NoteRelease(d.now.Mono)
-	if d.pacer.ShouldDelayRelease() {
-		// As a rule this goroutine runs once the caller waits for its next grant.
-		d.pacer.ExpectCaller()
-		go func() {
-			d.beginEvent()
-			d.pacer.CallerArrived()
-			d.endEvent()
-		}()
-	}
 	if d.finishEvent() {
 		d.pacer.NoteRelease(d.clock.now().Mono) // the caller could not ask again before its write was over
 	}

@@ -33,6 +33,7 @@ func (h *memberHost) Answered(r *engine.Request) {
 	}
 	if hold.wake != nil {
 		h.pacer.ExpectCaller()
+		h.borrowing.answered.Store(true)
 		hold.wake <- struct{}{}
 	}
 }

@@ -6,8 +6,10 @@ const (
 	// On a busy machine an expected caller may be slow to run. Events after this long no longer wait for it.
 	maxBatchDelay = 200 * time.Microsecond
 
-	// A request that comes this soon after a release is taken to come from a caller that locks in a loop.
-	loopGap = 20 * time.Microsecond
+	// A caller is taken to lock in a loop once loopLength requests in a row have each come within loopGap of a release.
+	// A few locks back to back are no loop, and their last release should not be late.
+	loopGap    = 20 * time.Microsecond
+	loopLength = 8
 )
 
 // batching decides when lock messages go out. A write to a socket costs far more than any event, so the messages wait
@@ -18,9 +20,13 @@ type batching struct {
 	delaying     bool // messages wait for those callers
 	delayedSince time.Duration
 
-	released   bool // no request has come since the latest release
-	releasedAt time.Duration
-	looping    bool // the latest request came within loopGap of a release
+	released      bool // no request has come since the latest release
+	releasedAt    time.Duration
+	quickRequests int // requests in a row that came within loopGap of a release, up to loopLength
+
+	// awaitRequestUntil is when the latest release stops waiting for the next request. That request leaves it as it is,
+	// or the timer would be reset twice for each lock.
+	awaitRequestUntil time.Duration
 }
 
 // ExpectCaller says that a caller has been woken. The driver must later call CallerArrived in that caller's event.
@@ -32,22 +38,25 @@ func (p *Pacer) CallerArrived() { p.batching.expected-- }
 // NoteRequest says that a caller has asked for a lock.
 func (p *Pacer) NoteRequest(now time.Duration) {
 	b := &p.batching
-	b.looping = b.released && now-b.releasedAt < loopGap
+	if b.released && now-b.releasedAt < loopGap {
+		b.quickRequests = min(b.quickRequests+1, loopLength)
+	} else {
+		b.quickRequests = 0
+	}
 	b.released = false
 }
 
 // NoteRelease says that a caller has released a lock, and is free to ask again from now on.
-func (p *Pacer) NoteRelease(now time.Duration) {
-	p.batching.released, p.batching.releasedAt = true, now
-}
-
-// ShouldDelayRelease reports whether the messages of a release should wait for the caller's next request. A caller that
-// locks in a loop is about to make one, and then one write does for both. The other members also never see the queue
-// without this member, so none of them settles down on a cached grant.
 //
-// The driver then expects a caller, and itself arrives as that caller in case no request comes.
-func (p *Pacer) ShouldDelayRelease() bool {
-	return p.batching.looping && p.batching.expected == 0 && p.machine.NeedsFlush()
+// The messages of a caller that locks in a loop wait for its next request, and then one write does for both. The other
+// members also never see the queue without this member, so none of them settles down on a cached grant. When the loop
+// has ended, the timer sends them. A goroutine would do that sooner, but starting it wakes a thread for every lock.
+func (p *Pacer) NoteRelease(now time.Duration) {
+	b := &p.batching
+	b.released, b.releasedAt = true, now
+	if b.quickRequests == loopLength && p.machine.NeedsFlush() {
+		b.awaitRequestUntil = now + maxBatchDelay
+	}
 }
 
 // Collect has the member send its queued lock messages, unless they should wait for an expected caller.
@@ -60,7 +69,8 @@ func (p *Pacer) Collect(now time.Duration) {
 	if !b.delaying {
 		b.delayedSince = now
 	}
-	if b.delaying = b.expected > 0 && now-b.delayedSince < maxBatchDelay; !b.delaying {
+	expecting := b.expected > 0 || b.released && now < b.awaitRequestUntil
+	if b.delaying = expecting && now-b.delayedSince < maxBatchDelay; !b.delaying {
 		p.machine.Flush()
 	}
 }

@@ -62,6 +62,9 @@ func (p *Pacer) NextTimer(now time.Duration) bool {
 		earliest += tickWhileStepping
 	}
 	deadline := max(p.machine.Deadline(), earliest)
+	if until := p.batching.awaitRequestUntil; until > now {
+		deadline = min(deadline, until)
+	}
 	if deadline >= p.timerAt && deadline-p.timerAt < timerSlack {
 		return false
 	}

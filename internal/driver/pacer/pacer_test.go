@@ -96,14 +96,57 @@ func TestMessagesWaitForAnExpectedCallerButNotForLong(t *testing.T) {
 	assert.True(t, sentAt(2*ms))
 }
 
-func TestOnlyTheReleaseOfALoopingCallerIsDelayed(t *testing.T) {
-	for gap, want := range map[time.Duration]bool{loopGap - 1: true, loopGap: false} {
-		p, m := newFake()
+// loop makes a number of requests, each a gap after a release, and then one more release. It returns the time of that.
+func loop(p *Pacer, m *fakeMachine, requests int, gap time.Duration) (now time.Duration) {
+	release := func() {
 		m.queued = true
-		p.NoteRelease(ms)
-		p.NoteRequest(ms + gap)
-		assert.Equal(t, want, p.ShouldDelayRelease(), gap)
+		p.NoteRelease(now)
+		p.Collect(now)
 	}
+	for range requests {
+		release()
+		now += gap
+		p.NoteRequest(now)
+		p.Collect(now)
+		now += ms
+	}
+	release()
+	return now
+}
+
+func TestOnlyTheReleaseOfALoopingCallerIsDelayed(t *testing.T) {
+	for _, c := range []struct {
+		requests    int
+		gap         time.Duration
+		wantDelayed bool
+	}{{loopLength, loopGap - 1, true}, {loopLength, loopGap, false}, {loopLength - 1, 0, false}} {
+		p, m := newFake()
+		loop(p, m, c.requests, c.gap)
+		assert.Equal(t, c.wantDelayed, m.queued, c)
+	}
+}
+
+func TestADelayedReleaseGoesWithTheNextRequest(t *testing.T) {
+	p, m := newFake()
+	now := loop(p, m, loopLength, 0)
+	require.True(t, p.NextTimer(now))
+	p.NoteRequest(now + 1)
+	p.Collect(now + 1)
+	assert.False(t, m.queued)
+	assert.False(t, p.NextTimer(now+1), "the timer is left to fire")
+}
+
+func TestTheTimerSendsTheLastReleaseOfALoop(t *testing.T) {
+	p, m := newFake()
+	now := loop(p, m, loopLength, 0)
+	require.True(t, p.NextTimer(now))
+	require.Equal(t, now+maxBatchDelay, p.TimerAt())
+
+	now = p.TimerAt()
+	p.Tick(at(now))
+	p.Collect(now)
+	assert.False(t, m.queued)
+	assert.False(t, p.NextTimer(now), "nothing more is due")
 }
 
 func TestAPauseCountsAsStarvationForAWhile(t *testing.T) {
