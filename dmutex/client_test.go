@@ -229,7 +229,7 @@ func TestClientsOverTCP(t *testing.T) {
 	clients.Go(func() {
 		_, err := dialClient(t, oldSecret, servers[0].Addr())
 		assert.ErrorIs(t, err, transport.ErrMisconfigured)
-		assert.ErrorContains(t, err, "secret")
+		assert.ErrorContains(t, err, "give its secret in TCPConfig.Secret")
 	})
 	clients.Go(func() {
 		_, err := dialClient(t, newSecret, closed.Addr())

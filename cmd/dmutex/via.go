@@ -14,10 +14,6 @@ import (
 // memberFlags are those that only a process which the others dial has a use for.
 var memberFlags = []string{"listen", "advertise", "voters", "former-voters"}
 
-// credentialsAdvice follows the transport's reason for a refusal, which cannot name the command's flags.
-const credentialsAdvice = "check that --via leads to this group, and give its secret in --secret-file or " + secretVariable +
-	", or a certificate that it accepts in --tls-cert"
-
 // chooseForm decides whether run is a client or a member. A host may have the variables of both in its environment. Then
 // the command line decides, and if that says nothing, run is a client.
 func (r *runner) chooseForm(f *flags) error {

@@ -37,8 +37,6 @@ func (r *runner) acquire(ctx context.Context) (*dmutex.Node, *dmutex.Hold, error
 	switch {
 	case errors.Is(err, relay.ErrFull):
 		return nil, nil, exit{exitTimedOut, fmt.Errorf(unreachedFormat+"%w", r.name, relay.ErrFull)}
-	case len(r.config.Via) > 0 && joining.Err() == nil && errors.Is(err, transport.ErrMisconfigured):
-		return nil, nil, exit{exitUsage, fmt.Errorf("%w: %s", err, credentialsAdvice)}
 	case err != nil && joining.Err() == nil && !errors.Is(err, dmutex.ErrNoQuorum):
 		return nil, nil, exit{exitUsage, err} // otherwise Join gives up by itself only over settings
 	case err != nil:

@@ -54,7 +54,7 @@ func (d *Driver) awaitWelcome(ctx context.Context) error {
 		if refusal != nil {
 			return refusal
 		}
-		problems, allRefuse, anyAnswers := d.judge(verdicts)
+		allRefuse, anyAnswers, problems := d.judge(verdicts)
 		if !allRefuse || refusedSince.IsZero() {
 			refusedSince = time.Now()
 		}
@@ -68,21 +68,26 @@ func (d *Driver) awaitWelcome(ctx context.Context) error {
 	return fmt.Errorf("%w: %w: %w", ctx.Err(), ErrNoQuorum, d.explain(d.obstacle()))
 }
 
-// judge adds what the transport knows to the verdicts on a client's addresses. It returns the error that Join gives if
-// it stops waiting now, whether every address has been given up or fails without a timeout, and whether any leads to a
-// member that may yet become ready. The caller must not have the mutex.
-func (d *Driver) judge(verdicts []relay.Verdict) (problems error, allRefuse, anyAnswers bool) {
+var credentials = setting.Wording{
+	Library: "its secret in TCPConfig.Secret, or a certificate that it accepts in TCPConfig.TLS",
+	Command: "its secret in --secret-file or DMUTEX_SECRET, or a certificate that it accepts in --tls-cert",
+}
+
+// judge adds what the transport knows to the verdicts on a client's addresses. It returns whether every address has been
+// given up or fails without a timeout, whether any leads to a member that may yet become ready, and the error that Join
+// gives if it stops waiting now. The caller must not have the mutex.
+func (d *Driver) judge(verdicts []relay.Verdict) (allRefuse, anyAnswers bool, problems error) {
 	allRefuse = true
-	lasting := false
+	var final, misconfigured bool
 	for _, v := range verdicts {
 		var timeout net.Error
 		problem, cause := v.Refusal, d.unreachable(v.Addr)
 		switch {
 		case v.Final:
-			lasting = true
+			final = true
 		case cause != nil:
 			problem = fmt.Errorf("cannot reach %q: %w", v.Addr, cause)
-			lasting = lasting || errors.Is(cause, transport.ErrMisconfigured)
+			misconfigured = misconfigured || errors.Is(cause, transport.ErrMisconfigured)
 			allRefuse = allRefuse && (!errors.As(cause, &timeout) || !timeout.Timeout())
 		case v.Refusal != nil:
 			allRefuse, anyAnswers = false, true
@@ -91,11 +96,13 @@ func (d *Driver) judge(verdicts []relay.Verdict) (problems error, allRefuse, any
 		}
 		problems = setting.Join(problems, problem)
 	}
-	if !lasting {
+	if misconfigured {
+		problems = setting.Errorf("%w: check that %s leads to this group, and give %s", problems, setting.Via, credentials)
+	} else if !final {
 		problems = fmt.Errorf("%w: %w", ErrNoQuorum, setting.Errorf(
 			"%w: check that %s leads to running members, such as those of `dmutex serve --clients`", problems, setting.Via))
 	}
-	return problems, allRefuse, anyAnswers
+	return allRefuse, anyAnswers, problems
 }
 
 func (d *Driver) adoptLease() {
