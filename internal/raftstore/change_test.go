@@ -301,7 +301,7 @@ func (o *operator) step() {
 	everyone := o.random.Perm(len(o.members))
 	stale := slices.IndexFunc(everyone, func(i int) bool {
 		m := o.members[i]
-		return m.Node != nil && !(slices.Equal(m.Voters, m.voters) && slices.Equal(m.FormerVoters, m.former))
+		return m.Node != nil && (!slices.Equal(m.Voters, m.voters) || !slices.Equal(m.FormerVoters, m.former))
 	})
 	switch leader := o.leader(); {
 	case o.healed:

@@ -285,7 +285,7 @@ func TestAMemberCanTakeTheAddressOfAClientThatHasLeft(t *testing.T) {
 		client.shutDown(g.Lease)
 		g.await(0.1, func() bool { return client.dead })
 
-		client.machine.client = false
+		client.client = false
 		heir := g.start(client.machine)
 		g.await(0.2, heir.serving)
 		g.settle(0.2)

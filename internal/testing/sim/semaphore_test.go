@@ -23,12 +23,12 @@ func countHeld(requests []*request) (held int) {
 	return held
 }
 
-// fill takes every slot of a semaphore at one member.
-func (g *group) fill(p *process, name string, slots int) []*request {
+// fill takes every slot of the semaphore "api" at one member.
+func (g *group) fill(p *process, slots int) []*request {
 	g.t.Helper()
 	holds := make([]*request, slots)
 	for i := range holds {
-		holds[i] = g.take(p, name, oneOf(slots))
+		holds[i] = g.take(p, "api", oneOf(slots))
 	}
 	return holds
 }
@@ -85,7 +85,7 @@ func TestADeadMembersSlotsComeBack(t *testing.T) {
 	script(t, outside(4), func(g *group) {
 		g.judge.beCalm()
 		victim := g.at(1)
-		g.fill(victim, "api", 3)
+		g.fill(victim, 3)
 		var waiters []*request
 		for _, p := range g.running(victim) {
 			waiters = append(waiters, g.queue(p, "api", oneOf(3)))
@@ -99,7 +99,7 @@ func TestAFreeSlotIsTakenWhileADeadMemberHasTheOthers(t *testing.T) {
 	termsScript(t, outside(4), func(g *group) {
 		victim := g.ordinary()
 		p := g.ordinary(victim)
-		holds := g.fill(victim, "api", 4)
+		holds := g.fill(victim, 4)
 		holds[3].release()
 		g.run(time.Second) // until it is not cached
 		victim.unplug()
@@ -111,7 +111,7 @@ func TestAWaiterGetsWhicheverSlotComesFree(t *testing.T) {
 	const slots = 5
 	sweep(t, outside(3), slots, func(g *group, phase float64) {
 		g.judge.beCalm()
-		freed := g.fill(g.at(1), "api", slots)[int(phase*slots)]
+		freed := g.fill(g.at(1), slots)[int(phase*slots)]
 		waiter := g.queue(g.at(2), "api", oneOf(slots))
 		g.run(g.Lease / 10)
 		g.handOn(freed, waiter)
@@ -123,7 +123,7 @@ func TestMembersThatGiveDifferentSizesShareTheLowerSlots(t *testing.T) {
 	script(t, outside(3), func(g *group) {
 		g.judge.beCalm()
 		small, large := g.at(1), g.at(2)
-		lower := g.fill(small, "api", 2)
+		lower := g.fill(small, 2)
 		upper := g.take(large, "api", oneOf(3))
 		g.Equal(2, upper.inner.Slot())
 

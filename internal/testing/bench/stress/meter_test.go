@@ -33,7 +33,7 @@ var readUsage = chaos.NewCall(func(node *dmutex.Node, _ none) (usage, error) {
 	var self syscall.Rusage
 	err := syscall.Getrusage(syscall.RUSAGE_SELF, &self)
 	return usage{
-		Stats: node.Stats(), CPU: time.Duration(self.Utime.Nano() + self.Stime.Nano()), PeakBytes: int64(self.Maxrss) << 10,
+		Stats: node.Stats(), CPU: time.Duration(self.Utime.Nano() + self.Stime.Nano()), PeakBytes: self.Maxrss << 10,
 		RecordsRead: outside.recordsRead.Load(), LongestEvent: backdoor.Driver(node).LongestEvent(),
 	}, err
 })
