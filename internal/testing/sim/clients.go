@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/godmutex/go-dmutex/internal/member"
 )
@@ -97,6 +98,15 @@ func (p *process) dial(addr string) *machine {
 		d.forget(to)
 	}
 	return to
+}
+
+// silentPatience is how long a client's Join goes on dialling an address that is silent.
+const silentPatience = 15 * time.Second
+
+// balancerHasSilentTarget reports whether a dial may lead to a machine without power. The dials of other clients decide
+// how often in a row one client is led there, and until it has found a member it knows no lease to take its pace from.
+func (w *world) balancerHasSilentTarget() bool {
+	return w.access == throughBlindBalancer && slices.ContainsFunc(w.serverMachines(), func(m *machine) bool { return m.unplugged })
 }
 
 // balance returns the machine for the balancer's next connection.

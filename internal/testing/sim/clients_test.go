@@ -45,6 +45,27 @@ func (p *packet) isRelayed(kind byte) bool {
 	return p.channel() == wire.Relay && wire.DecodePacket(wire.NewReader(p.bytes)).Body[0] == kind
 }
 
+func TestAClientJoinsThoughItsFirstFourDialsLeadToAMachineWithoutPower(t *testing.T) {
+	s := outside(4)
+	s.access = throughBlindBalancer
+	termsSweep(t, s, 1, func(g *group, _ float64) {
+		dead := g.plainServers()[0]
+		dead.unplug()
+		g.settle(3)
+
+		turnBefore := slices.Index(g.serverMachines(), dead.machine) + len(g.serverMachines()) - 1
+		g.network.balancerTurn = turnBefore
+		began, client := g.now, g.start(g.addClient())
+		for range 3 {
+			g.True(g.runUntil(silentPatience, func() bool { return g.network.balancerTurn != turnBefore }))
+			g.Equal(dead.machine, client.dialer.balanced)
+			g.network.balancerTurn = turnBefore
+		}
+		g.True(g.runUntil(silentPatience, client.member.Joined))
+		g.Less(g.now-began, silentPatience)
+	})
+}
+
 func TestAClientKeepsItsHoldsThoughItsAddressLeadsToAnotherMemberOnEveryDial(t *testing.T) {
 	eachStore(t, 4, 3, func(t *testing.T, s setup) {
 		s.access = throughBlindBalancer

@@ -8,7 +8,7 @@
 // engine. It checks Safety, Notice and Fencing always (judge.go), Liveness, Ordering and Continuity once the faults are
 // over (judge_calm.go), and Isolation when a single member fails (judge_isolation.go).
 //
-//	go test ./internal/testing/sim -seeds=20000     # many seeds
-//	go test ./internal/testing/sim -seed=7          # one, with its trace
-//	go test ./internal/testing/sim -run=Name -trace # a script's trace
+//	go test ./internal/testing/sim -seeds=20000           # many seeds
+//	go test ./internal/testing/sim -seed=7                # one, with its trace
+//	go test ./internal/testing/sim -run=Name -args -trace # a script's trace
 package sim
