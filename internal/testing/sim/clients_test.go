@@ -389,3 +389,29 @@ func TestAClientsHoldIsNotForgottenWhenAReleasedWitnessWritesAViewInTheMiddleOfA
 	}
 	assert.True(t, sawViewWithoutTerm, "the witness never wrote the view")
 }
+
+// A released witness ignores a client's greetings, so the group hears nothing of the client until it dials again.
+func TestAClientThatIsLedToAReleasedWitnessTakesItsPlaceInLineOnceItHasJoined(t *testing.T) {
+	play(t, setup{size: 5, voters: 3, witnesses: 3, level: membership.TermsLevel}, 0, func(g *group) {
+		witness := g.machines[2]
+		witness.level = membership.BaseLevel
+		g.assemble()
+		g.run(g.leases(1.5))
+		g.judge.beCalm()
+		g.run(5 * g.judge.reach())
+
+		g.network.balancerTurn = witness.index - 1
+		client := g.start(g.addClient())
+		waiter := client.lock("a")
+		g.run(2 * g.judge.reach())
+		g.Same(witness, client.dialer.balanced)
+		hold := g.hold(g.servers()[0], "a")
+		g.False(client.member.Joined())
+
+		g.await(0.2, client.member.Joined)
+		g.run(6 * g.judge.reach())
+		later := g.queue(g.servers()[1], "a", exclusive)
+		g.handOn(hold, waiter)
+		g.handOn(waiter, later)
+	})
+}

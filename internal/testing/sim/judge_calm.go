@@ -130,6 +130,8 @@ func (j *judge) noteFirstInLine(l *ledger, p *process) {
 // checkOrder checks that r does not overtake a waiter that was known everywhere before r's member asked. Centralized and
 // Ricart-Agrawala never allow that. The token ring allows each member to do it once, as the token goes by. So does
 // Maekawa, where a member learns of the waiter's stamp only from the voter that the two share.
+//
+// A process has no place in line before it has joined. The workload asks that early, but a real caller is still in Join.
 func (j *judge) checkOrder(l *ledger, r *request) {
 	w, takenAt := j.world, j.world.now
 	if l != j.locks[r.names[len(r.names)-1]] {
@@ -137,7 +139,7 @@ func (j *judge) checkOrder(l *ledger, r *request) {
 	}
 	for _, q := range l.live {
 		if !j.calm() || q.process == r.process || !q.waiting() || !q.conflicts(r) ||
-			max(q.firstInLineAt, j.steadyAt) >= l.askingSince[r.process]-j.reach() {
+			max(q.firstInLineAt, q.process.joinedAt, j.steadyAt) >= l.askingSince[r.process]-j.reach() {
 			continue
 		}
 		at, again := q.overtakenAt[r.process]
