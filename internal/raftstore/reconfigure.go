@@ -74,7 +74,10 @@ func (v *voter) mayShrink() bool {
 // mayAdmit reports whether a voter with the given status could be given a place in the roster.
 func (v *voter) mayAdmit(p *peer, s status) bool {
 	state := v.replica.state
-	if s.group != 0 || !p.stays() || p.id != s.id || state.roster.includes(s.id) || !p.lists.accepts(state.list) {
+	if s.group != 0 && !v.isLeftBehind(p, s) {
+		return false
+	}
+	if !p.stays() || p.id != s.id || state.roster.includes(s.id) || !p.lists.accepts(state.list) {
 		return false
 	}
 	if !state.list.Contains(p.addr) && !p.lists.asksToReplace(state.list) {
@@ -84,11 +87,19 @@ func (v *voter) mayAdmit(p *peer, s status) bool {
 	return isAlike || v.releasedProcesses() == nil
 }
 
+// isLeftBehind reports whether a level 1 voter has a replica of this group and no place in the roster, which shrank
+// while the voter was cut off. It knows no dismissal, and never gives up a group that has a leader, so it is admitted
+// again under the ID that it has. That is safe, because its replica has forgotten nothing. It then catches up from a
+// snapshot, or else meets the shrunk roster in the log, drops its replica, and is admitted like any blank voter.
+func (v *voter) isLeftBehind(p *peer, s status) bool {
+	return v.own.level >= 2 && p.level < 2 && s.group == v.replica.group && !v.replica.state.roster.includes(s.id)
+}
+
 // fillRoster returns the full roster for list, in which blank voters have replaced their former selves. It reports false
 // if that roster could not work.
 func (v *voter) fillRoster(list address.List) (next roster, ok bool) {
 	s := v.replica.state
-	if s.roster.isFull(list) && v.answering(list, func(a *answer) bool { return a.group == 0 }) == nil {
+	if s.roster.isFull(list) && v.answering(list, func(a *answer) bool { return !s.roster.includes(a.id) }) == nil {
 		return s.roster, true
 	}
 	for slot, addr := range list {
@@ -103,14 +114,16 @@ func (v *voter) fillRoster(list address.List) (next roster, ok bool) {
 	v.admitLevel1(next)
 
 	// Once the change is committed nothing more can be without the new roster, so its voters must have just answered.
+	// One that was left behind does not count, because it may be about to drop its replica.
 	justAnswered := func(e rosterEntry) bool {
 		p := v.peer(e.addr)
-		return e.id == v.id || p.answer.id == e.id && p.stays() && v.now-p.answer.askedAt <= v.roundTrip+v.pace.RaftHeartbeat()
+		return e.id == v.id || p.answer.id == e.id && p.stays() && !v.isLeftBehind(p, p.answer.status) &&
+			v.now-p.answer.askedAt <= v.roundTrip+v.pace.RaftHeartbeat()
 	}
 	return next, s.roster.isFull(list) || next.hasMajority(justAnswered)
 }
 
-// admitLevel1 puts blank level 1 voters into next if they could read every state that they would be sent.
+// admitLevel1 puts level 1 voters into next if they could read every state that they would be sent.
 func (v *voter) admitLevel1(next roster) {
 	s := v.replica.state
 	if !next.fitsLevel1(&v.own) || !s.open && s.foundingWait != v.own.lease {
@@ -118,7 +131,12 @@ func (v *voter) admitLevel1(next roster) {
 	}
 	// A roster cannot shrink beside a level 1 voter, so one that has shrunk takes none until every voter is back. Otherwise
 	// a rollback would go on to this voter, and stop the group. See level1Outgoing for what they are sent meanwhile.
-	allAreBack := len(s.roster) == 1 && sameList(s.list, v.own.voters) && v.allAnswer(s.list, func(a *answer) bool { return a.group == 0 })
+	// A level 1 voter is back even if it has a replica, because it drops that only after the roster has grown.
+	isAway := func(addr address.Address) bool {
+		p := v.peer(addr)
+		return !v.answered(p) || p.answer.group != 0 && p.level >= 2
+	}
+	allAreBack := len(s.roster) == 1 && sameList(s.list, v.own.voters) && !slices.ContainsFunc(v.withoutSelf(s.list), isAway)
 	if !s.roster.fitsLevel1(&v.own) && !allAreBack {
 		return
 	}

@@ -291,3 +291,52 @@ func (w *world) setLevel(level int) {
 		m.level = level
 	}
 }
+
+// Voter 0 runs at level 1, and is cut off while the roster shrinks to voter 2. It cannot be told to drop its replica.
+func TestLevel1VoterThatMissedAShrinkVotesAgain(t *testing.T) {
+	for _, leaverLevel := range []int{1, 2} {
+		for _, swaps := range []int{0, 400} { // the longer log is compacted, so voter 0 is sent a snapshot
+			t.Run(fmt.Sprint(leaverLevel, swaps), func(t *testing.T) {
+				w := openWorld(t, 3, 1)
+				w.members[0].level = 1
+				w.restart(0)
+				w.isolate(0)
+				w.run(2 * lease)
+				r := w.renew(3)
+				w.stopCleanly(1)
+				require.Equal(t, uint64(1), w.counters().Shrinks)
+				var version int64
+				for range swaps {
+					version = w.mustSwap(2, "other", version, []byte("value"))
+				}
+				w.members[1].level = leaverLevel
+				w.start(1)
+				w.run(lease)
+
+				w.route = nil
+				w.await(lease/2, "all to vote", w.allVoting)
+				w.stop(2)
+				w.run(lease)
+				require.Less(t, max(r.longest, w.now-r.lastAt), lease*6/10)
+				require.Equal(t, uint64(1), w.counters().Founded)
+				require.Equal(t, swaps == 0, w.counters().Panics == 1, "only the log makes it drop its replica")
+			})
+		}
+	}
+}
+
+// Voter 0 founds a group at level 1 with answers that are out of date, so nobody joins it. It gives that group up only
+// when a majority is in another, which takes the admission of voter 1.
+func TestLevel1VoterInAnotherGroupDoesNotKeepTheRosterShrunk(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	w.stopCleanly(0)
+	w.stopCleanly(1)
+	w.members[0].level, w.members[1].level = 1, 1
+	w.start(0)
+	founder := w.members[0]
+	initial := configuration{list: founder.own.voters, foundingWait: lease}
+	initial.roster, _ = rosterBySlot([]uint64{founder.voter.id, newID(w.random, 1), newID(w.random, 2)}, initial.list, lease)
+	founder.voter.join(1, initial)
+	w.start(1)
+	w.await(lease/2, "all to vote", w.allVoting)
+}
