@@ -47,7 +47,9 @@ func (s *Server) route(e *envelope) {
 		s.sendThrough(s.config.Addr, e)
 	case r != nil:
 		// An idle client is slow to notice that its preferred relay has failed, and only lock messages make it look.
-		if s.sendThrough(r.preferred, e); r.spare != "" && (e.doubted || channel == wire.Status) {
+		// A newcomer has no coordinator to ping, so it does not look at all, and nothing acknowledges what it is sent.
+		toNewcomer := channel == wire.Membership && !s.inView[key]
+		if s.sendThrough(r.preferred, e); r.spare != "" && (e.doubted || toNewcomer || channel == wire.Status) {
 			s.sendThrough(r.spare, e)
 		}
 	case e.leg != memberToCoordinator && s.coordinator.String() != "" && !s.coordinates():

@@ -237,6 +237,23 @@ func TestTheClientsOfASilentCoordinatorReportThroughAnotherMemberInTime(t *testi
 	})
 }
 
+func TestAClientJoinsThoughTheFirstOfItsRelaysCannotReachIt(t *testing.T) {
+	termsScript(t, outside(3), func(g *group) {
+		m := g.addClient()
+		g.network.sever(m, g.coordinator().machine)
+		g.network.intercept = func(p *packet) bool { return p.from != m || p.carried() != wire.Membership }
+		client := g.start(m)
+		g.await(1, func() bool { return len(client.relays()) == 2 })
+
+		// The first relay still answers calls and greetings, so the client has no reason to replace it.
+		first := client.relays()[0]
+		g.network.intercept = func(p *packet) bool {
+			return p.from != first.machine || p.to != m || p.channel() != wire.Envelopes
+		}
+		g.await(0.2, client.serving)
+	})
+}
+
 func TestNobodyGetsAClientsLockBeforeItsLeaseIsOverWhenAllButTheWitnessesStop(t *testing.T) {
 	for name, returns := range map[string]bool{"the client stays away": false, "the client returns": true} {
 		t.Run(name, func(t *testing.T) {
