@@ -179,9 +179,14 @@ func (c *Client) overdue(since, limit time.Duration) bool {
 
 // suspectAt returns from when a relay should be replaced, unless it answers before.
 func (c *Client) suspectAt(p *peer) time.Duration {
-	at := never
+	at, callSilence := never, c.pace().RelayCallSilence()
+	if len(c.relays) == 1 {
+		// A client with two relays would turn to the other by now. This one must find another first, and if its relay was
+		// the coordinator, the whole group waits for its report meanwhile.
+		callSilence = c.pace().RelayPatience()
+	}
 	if p.owesResultSince != never {
-		at = p.owesResultSince + c.pace().RelayCallSilence()
+		at = p.owesResultSince + callSilence
 	}
 	if p.owesPingSince != never {
 		at = min(at, p.owesPingSince+c.pace().RelayPathSilence())

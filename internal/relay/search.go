@@ -27,6 +27,10 @@ const finalRefusals = 20
 // balancer may have led to a process that accepts connections and does nothing else.
 const silencesPerDial = 6
 
+// maxPromptRedials is the number of lasting refusals in a row after each of which a load balancer is dialled again at
+// once. It is enough to pass a group's witnesses, and bounds the cost when the balancer leads to nothing else.
+const maxPromptRedials = 8
+
 // A search looks for relays, whenever the client has fewer than maxRelays that work.
 type search struct {
 	entries []*entry
@@ -109,21 +113,33 @@ func (c *Client) greetAll() {
 		}
 	}
 	for _, e := range c.search.entries {
-		if c.relayAt(e.addr) != nil {
-			continue
+		if c.relayAt(e.addr) == nil {
+			c.greetEntry(e)
 		}
-		addr, silent := e.addr.String(), e.greeted && !e.answered
-		if silent {
-			e.silences++
-		}
-		if c.shouldRedial(e) {
-			c.host.Redial(addr)
-		}
-		if silent && c.groupLease == 0 && c.now-c.search.began >= releaseQuestionDelay {
-			c.host.AskRelease(addr)
-		}
-		e.greeted, e.answered = true, false
-		c.out.send(addr, &greeting{process: c.config.Process, via: addr})
+	}
+}
+
+func (c *Client) greetEntry(e *entry) {
+	addr, silent := e.addr.String(), e.greeted && !e.answered
+	if silent {
+		e.silences++
+	}
+	if c.shouldRedial(e) {
+		c.host.Redial(addr)
+	}
+	if silent && c.groupLease == 0 && c.now-c.search.began >= releaseQuestionDelay {
+		c.host.AskRelease(addr)
+	}
+	e.greeted, e.answered = true, false
+	c.out.send(addr, &greeting{process: c.config.Process, via: addr})
+}
+
+// maybeRedialPromptly dials a load balancer again that has just led to a process which cannot relay, such as a witness.
+// The pause between rounds grows because there may be no second member to find, and such an answer says nothing about
+// that. If each used up a round, a few witnesses would leave the client with one relay for many leases.
+func (c *Client) maybeRedialPromptly(e *entry) {
+	if c.groupLease != 0 && c.search.lastHealthy < maxRelays && c.shouldRedial(e) && e.refusals <= maxPromptRedials {
+		c.greetEntry(e)
 	}
 }
 
@@ -179,15 +195,19 @@ func (c *Client) noteEntryAnswer(via, from string, refusal Refusal) {
 		if !e.addr.Equal(address.New(via)) {
 			continue
 		}
+		refusedAnew := refusal.lasts() && !e.answered
 		switch {
 		case !refusal.lasts():
 			e.refusals = 0
-		case !e.answered:
+		case refusedAnew:
 			e.refusals++
 		}
 		c.search.answeredAt, e.member, e.silences = c.now, address.New(from), 0
 		if e.answered, e.refusal = true, nil; refusal.Reason != 0 {
 			e.refusal = refusal.explain(from, c.config.Group)
+		}
+		if refusedAnew {
+			c.maybeRedialPromptly(e)
 		}
 	}
 }

@@ -237,6 +237,36 @@ func TestTheClientsOfASilentCoordinatorReportThroughAnotherMemberInTime(t *testi
 	})
 }
 
+func TestAClientFindsItsSecondRelayThoughItsAddressMostlyLeadsToWitnesses(t *testing.T) {
+	termsScript(t, setup{size: 7, voters: 5, witnesses: 5}, func(g *group) {
+		client := g.connectClient()
+		for turn := range g.serverMachines() {
+			g.network.balancerTurn = turn
+			client.disconnect()
+			g.run(g.Lease / 8)
+			g.Len(client.relays(), 2)
+		}
+	})
+}
+
+func TestAnIdleClientWhoseOnlyRelayIsASilentCoordinatorReportsInTime(t *testing.T) {
+	s := outside(3)
+	s.access = direct
+	termsSweep(t, s, 10, func(g *group, phase float64) {
+		old, other, m := g.coordinator(), g.ordinary(), g.addClient()
+		for _, p := range g.running(old) {
+			g.network.sever(m, p.machine)
+		}
+		client := g.start(m)
+		g.await(1, client.member.Joined)
+		g.run(g.leases(9 + phase/5)) // until it seldom looks for a second relay
+		g.heal()
+		g.Len(client.relays(), 1)
+		old.pause()
+		g.await(0.3, other.lock("free").held)
+	})
+}
+
 func TestAClientJoinsThoughTheFirstOfItsRelaysCannotReachIt(t *testing.T) {
 	termsScript(t, outside(3), func(g *group) {
 		m := g.addClient()
