@@ -102,10 +102,7 @@ func (o *operator) start(m *machine) {
 	if o.calm() || o.chance(0.8) {
 		joined := func() bool { return m.process.member.Joined() }
 		if m.client && o.balancerHasSilentTarget() {
-			o.poll(silentPatience, func() bool {
-				o.judge.disturb(o.Lease / 50) // until the next poll: nobody knows of this client's requests
-				return joined() || len(m.process.relays()) > 0
-			})
+			o.poll(silentPatience, func() bool { return joined() || len(m.process.relays()) > 0 })
 		}
 		o.await(2, m.addr+" to join", joined)
 	}
