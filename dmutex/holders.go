@@ -12,8 +12,9 @@ import (
 // deciding who may enter.
 //
 // It takes a few round trips however many other names are in use. It waits for a silent member until that is evicted:
-// under Centralized only for one that may have the name, and otherwise for any. A node without a lease gives
-// ErrNoQuorum. While the group has members of the first release, the error names them.
+// under Centralized only for one that may have the name, and otherwise for any. If the coordinator or its deputy has
+// just failed, it may also wait until that one is replaced. A node without a lease gives ErrNoQuorum. While the group has
+// members of the first release, the error names them.
 func (n *Node) Holders(ctx context.Context, name string) (holders []Claim, err error) {
 	for holders, err = range n.Watch(ctx, name) {
 		break

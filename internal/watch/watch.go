@@ -54,7 +54,7 @@ type watch struct {
 	started bool   // it has its first targets, or has done its revoking
 	targets []*target
 	outcome grant.Outcome
-	check   uint64 // see Host.Confirm; the first answer waits for it
+	check   uint64 // see Host.Confirm and isComplete
 
 	answered bool
 	answer   []grant.Holder // the latest
@@ -280,9 +280,14 @@ func (ws *Watches) retarget(w *watch) {
 	w.started = true
 }
 
+// isComplete reports whether the targets' answers leave out no hold. A writer's hold shows that without the check, as
+// no other can be valid beside it, whichever source would have granted that.
 func (w *watch) isComplete() bool {
-	return !w.unconfirmed.Listed() && !slices.ContainsFunc(w.targets, func(t *target) bool { return t.awaited })
+	return !slices.ContainsFunc(w.targets, func(t *target) bool { return t.awaited }) &&
+		(!w.unconfirmed.Listed() || slices.ContainsFunc(w.targets, (*target).hasWriter))
 }
+
+func (t *target) hasWriter() bool { return len(t.holders) > 0 && !t.holders[0].Shared }
 
 func (w *watch) merged() (holders []grant.Holder) {
 	for _, t := range w.targets {

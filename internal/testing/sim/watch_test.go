@@ -105,6 +105,19 @@ func TestHoldersDoesNotWaitForADeadBystander(t *testing.T) {
 	})
 }
 
+func TestHoldersWaitsForADeadDeputyOnlyIfThereIsNoWriter(t *testing.T) {
+	termsScript(t, upgraded(5), func(g *group) {
+		hold, asker := g.hold(g.ordinary(), "taken"), g.coordinator()
+		g.deputy().unplug()
+		taken, free := asker.watch("taken"), asker.watch("free")
+		g.await(promptly, taken.answered)
+		g.True(taken.shows(hold))
+		g.False(free.answered())
+		g.await(0.15, free.answered)
+		g.Empty(free.holders)
+	})
+}
+
 func TestHoldersCostsTheSameHoweverManyOtherNamesAreHeld(t *testing.T) {
 	script(t, upgraded(4), func(g *group) {
 		hold, asker := g.hold(g.at(1), "taken"), g.at(2)
