@@ -121,6 +121,34 @@ func TestAChangeOfVotersSaysForWhomItWaitsAndIsRolledBackHalfWay(t *testing.T) {
 	})
 }
 
+func TestRollCallsThatAreDelayedPastAChangeOfVotersDoNoHarm(t *testing.T) {
+	script(t, atLevel2(embedded(4, 3)), func(g *group) {
+		o, old := g.operate(), g.deployment
+		var delayed []*packet
+		g.network.intercept = func(p *packet) bool {
+			if p.channel() == wire.RollCall {
+				delayed = append(delayed, g.network.newPacket(p.from, p.to, p.bytes))
+			}
+			return true
+		}
+		o.roll(g.machines)
+		g.network.intercept = nil
+		g.NotEmpty(delayed)
+
+		o.changeVoters(g.machines[1:], nil)
+		for _, p := range delayed {
+			g.network.launch(p)
+		}
+		g.run(g.Lease)
+		g.grantsWithin(1)
+		g.checkLogs()
+
+		// The same question is held against a process that runs.
+		g.join(old.configure)
+		g.await(promptly, func() bool { return len(g.machines[1].process.complaints) > 0 })
+	})
+}
+
 func TestFailoverFollowsALeaseThatIsChangedOneMemberAtATime(t *testing.T) {
 	for name, s := range map[string]setup{"embedded": embedded(4, 3), "outside": outside(4)} {
 		s.Lease = time.Second

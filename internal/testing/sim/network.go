@@ -40,6 +40,7 @@ type packetFaults struct {
 type packet struct {
 	network  *network
 	from, to *machine
+	sender   *process // which may have ended by the time that the packet arrives
 	bytes    []byte
 }
 
@@ -99,7 +100,7 @@ func (n *network) newPacket(from, to *machine, encoded []byte) *packet {
 	}
 	p := n.spare[len(n.spare)-1]
 	n.spare = n.spare[:len(n.spare)-1]
-	p.from, p.to, p.bytes = from, to, append(p.bytes[:0], encoded...)
+	p.from, p.to, p.sender, p.bytes = from, to, from.process, append(p.bytes[:0], encoded...)
 	return p
 }
 
@@ -129,18 +130,19 @@ func (n *network) queue(p *packet) time.Duration {
 // happen delivers the packet to whichever process now runs on the machine. The buffer is then reused, so that a member
 // which wrongly keeps it sees it change.
 func (p *packet) happen() {
-	switch to, from := p.to.process, p.from.addr; {
+	switch to := p.to.process; {
 	case to == nil || to.dead:
 		p.network.refuse(p.from, p.to)
 	case to.paused:
 		connect(p.from, p.to)
 		p.log("waits")
-		kept := bytes.Clone(p.bytes)
-		to.do(func() { to.member.Receive(to.time(), from, kept) })
+		kept := *p
+		kept.bytes = bytes.Clone(p.bytes)
+		to.do(func() { to.receive(&kept) })
 	default:
 		p.log("arrives")
 		connect(p.from, p.to)
-		to.member.Receive(to.time(), from, p.bytes)
+		to.receive(p)
 		to.finish()
 	}
 	p.network.spare = append(p.network.spare, p)

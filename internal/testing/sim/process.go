@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,7 +26,8 @@ type process struct {
 	member *member.Member
 	clock  clock
 
-	released bool // it runs at level 1
+	released bool       // it runs at level 1
+	lists    [][]string // its Voters and its FormerVoters
 
 	pacer     *pacer.Pacer
 	outbox    *pacer.Outbox
@@ -64,7 +66,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 		edit(&config)
 	}
 	w.logf("%s starts at level %d, with a clock rate of %v", m.addr, config.Level, p.clock.rate)
-	p.released = config.Level < membership.TermsLevel
+	p.released, p.lists = config.Level < membership.TermsLevel, [][]string{config.Voters, config.FormerVoters}
 	m.process, m.unplugged, w.processes = p, false, append(w.processes, p)
 	p.member = member.New(config, p, p.time())
 	p.pacer = pacer.New(p.member, timing.Lease(p.member.Lease()))
@@ -89,6 +91,24 @@ func (p *process) do(f func()) {
 
 // after is do, later.
 func (p *process) after(d time.Duration, f func()) { p.world.after(d, func() { p.do(f) }) }
+
+// receive hands a packet to the member. A roll call can be delayed for longer than both rolls of a change of voters take.
+// Its receiver cannot tell it from that of a process which still runs with the old list alone, and rightly reports that
+// list, so this does not count as a complaint.
+func (p *process) receive(packet *packet) {
+	earlier := len(p.complaints)
+	p.member.Receive(p.time(), packet.from.addr, packet.bytes)
+	if len(p.complaints) == earlier+1 && strings.Contains(p.complaints[earlier], "Config.Voters is") &&
+		packet.channel() == wire.RollCall && packet.sender.dead && !p.sharesListWith(packet.sender) {
+		p.complaints = p.complaints[:earlier]
+	}
+}
+
+func (p *process) sharesListWith(other *process) bool {
+	return slices.ContainsFunc(p.lists, func(list []string) bool {
+		return len(list) > 0 && slices.ContainsFunc(other.lists, func(theirs []string) bool { return slices.Equal(list, theirs) })
+	})
+}
 
 // finish ends an event.
 func (p *process) finish() {
