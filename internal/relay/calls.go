@@ -72,6 +72,7 @@ func (c *Client) handleResult(from address.Address, m *result) {
 		if p.heardAt = c.now; m.outcome != failed {
 			p.owesResultSince = never
 			c.noteTerm(p, m.termEpoch)
+			c.noteServers(m.servers)
 		}
 	}
 	at := slices.IndexFunc(k.pending, func(q pendingCall) bool { return q.id == m.id })

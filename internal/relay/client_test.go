@@ -58,3 +58,32 @@ func TestAClientTakesOnlyTheResultsOfItsOwnCallsAndEachOnce(t *testing.T) {
 	require.NoError(t, c.Receive(0, "a", encoded(&result{process: process, id: 1, version: 6}), true))
 	require.Equal(t, []storecall.Result{{ID: 1, Version: 5}}, host.results)
 }
+
+// A redialCounter is a host that counts its dials.
+type redialCounter struct {
+	recorder
+	redials int
+}
+
+func (h *redialCounter) Redial(string) { h.redials++ }
+
+func TestEachSearchDialsALoadBalancerPromptlyAfterOnlySoManyRefusals(t *testing.T) {
+	host := new(redialCounter)
+	c := NewClient(ClientConfig{
+		Group: "g", Addr: "c", Process: process, Via: []string{"balancer"}, Lease: lease, Rand: rand.New(rand.NewPCG(1, 2)),
+	}, host)
+	answer := func(from string, refusal Refusal) {
+		m := welcome{greeting: greeting{process: process, via: "balancer"}, refusal: refusal, lease: lease}
+		require.NoError(t, c.Receive(lease, from, encoded(&m), true))
+	}
+	c.Tick(0)
+	answer("member", Refusal{})
+	for range 2 {
+		host.redials = 0
+		for range 2 * maxPromptRedials {
+			answer("witness", Refusal{Reason: NoMember})
+		}
+		require.Equal(t, maxPromptRedials, host.redials)
+		c.Reset(lease, "member")
+	}
+}

@@ -129,6 +129,7 @@ type result struct {
 	leaseCap  time.Duration
 	storeID   uint64 // of the embedded group that answered; zero with an outside store
 	termEpoch uint64 // as in a welcome
+	servers   int    // the members of the relay's view that are no clients
 	excerpt   membership.Excerpt
 }
 
@@ -142,6 +143,7 @@ func (m *result) encode(w *wire.Writer) {
 	w.Duration(m.leaseCap)
 	w.Uint(m.storeID)
 	w.Uint(m.termEpoch)
+	w.Count(m.servers)
 	w.Uint(m.excerpt.Epoch)
 	w.Count(m.excerpt.Members)
 	w.Bool(m.excerpt.Full)
@@ -158,8 +160,8 @@ func decodeResult(r *wire.Reader) result {
 	m := result{
 		process: readText(r, maxProcessBytes), id: r.Uint(), outcome: outcome(min(r.Uint(), uint64(failed))),
 		problem: readText(r, maxDetailBytes), version: r.Int(), leaseCap: r.Duration(), storeID: r.Uint(),
-		termEpoch: r.UintUpTo(membership.MaxEpoch),
-		excerpt:   membership.Excerpt{Epoch: r.UintUpTo(membership.MaxEpoch), Members: r.Index(math.MaxInt32), Full: r.Bool()},
+		termEpoch: r.UintUpTo(membership.MaxEpoch), servers: r.Index(math.MaxInt32),
+		excerpt: membership.Excerpt{Epoch: r.UintUpTo(membership.MaxEpoch), Members: r.Index(math.MaxInt32), Full: r.Bool()},
 	}
 	for range r.Count(maxRecords) {
 		m.excerpt.Records = append(m.excerpt.Records, store.Record{Key: r.String(), Version: r.Int(), Value: bytes.Clone(r.Bytes())})

@@ -134,7 +134,9 @@ func (s *Server) maybeList() {
 // Result takes the outcome of a ServerHost.Call, and the ID of the embedded group that gave it, or zero.
 func (s *Server) Result(now time.Duration, outcome storecall.Result, storeID uint64) {
 	s.now = now
-	p, reply := &s.proxy, result{version: outcome.Version, leaseCap: outcome.LeaseCap, storeID: storeID, termEpoch: s.termEpoch()}
+	p, reply := &s.proxy, result{
+		version: outcome.Version, leaseCap: outcome.LeaseCap, storeID: storeID, termEpoch: s.termEpoch(), servers: s.servers,
+	}
 	if errors.Is(outcome.Err, store.ErrConflict) {
 		reply.outcome = conflict
 	} else if outcome.Err != nil {

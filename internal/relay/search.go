@@ -41,6 +41,7 @@ type search struct {
 	nextAt      time.Duration
 	pause       time.Duration // zero before the first round
 	lastHealthy int           // the number of relays that were not suspect, at the last step
+	servers     int           // the number of members that could be relays, as of the latest result
 }
 
 // An entry is one of the client's addresses.
@@ -54,11 +55,26 @@ type entry struct {
 
 	refusal  error // the latest answer, if that was one
 	refusals int   // lasting ones in a row
+
+	promptRedials int // since the search began, or a member last answered
 }
 
 func (c *Client) restartSearch() {
 	s := &c.search
 	s.started, s.began, s.answeredAt, s.nextAt, s.pause = true, c.now, c.now, c.now, 0
+	for _, e := range s.entries {
+		e.promptRedials = 0
+	}
+}
+
+// noteServers takes a relay's count of the members that could be relays. A client that has long looked in vain for a
+// second one seldom dials, and so it starts afresh when another has joined.
+func (c *Client) noteServers(count int) {
+	s := &c.search
+	if count > s.servers && len(c.relays) < maxRelays && c.now-s.began >= c.pace().RelayCheck() {
+		c.restartSearch()
+	}
+	s.servers = count
 }
 
 func (c *Client) stepSearch() {
@@ -138,7 +154,8 @@ func (c *Client) greetEntry(e *entry) {
 // The pause between rounds grows because there may be no second member to find, and such an answer says nothing about
 // that. If each used up a round, a few witnesses would leave the client with one relay for many leases.
 func (c *Client) maybeRedialPromptly(e *entry) {
-	if c.groupLease != 0 && c.search.lastHealthy < maxRelays && c.shouldRedial(e) && e.refusals <= maxPromptRedials {
+	if c.groupLease != 0 && c.search.lastHealthy < maxRelays && c.shouldRedial(e) && e.promptRedials < maxPromptRedials {
+		e.promptRedials++
 		c.greetEntry(e)
 	}
 }
@@ -198,7 +215,7 @@ func (c *Client) noteEntryAnswer(via, from string, refusal Refusal) {
 		refusedAnew := refusal.lasts() && !e.answered
 		switch {
 		case !refusal.lasts():
-			e.refusals = 0
+			e.refusals, e.promptRedials = 0, 0
 		case refusedAnew:
 			e.refusals++
 		}

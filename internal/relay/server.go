@@ -51,6 +51,7 @@ type Server struct {
 	view        *membership.View     // the newest that the member has read, or nil
 	coordinator address.Address      // of that view; empty if it has none
 	inView      map[address.Key]bool // its clients
+	servers     int                  // the number of its other members
 
 	guests  map[address.Key]*guest // the clients that this member relays for
 	routes  map[address.Key]*route // to the clients that have sent it packets
@@ -105,7 +106,7 @@ func (s *Server) SetView(now time.Duration, view *membership.View) {
 
 func (s *Server) changeView(view *membership.View) {
 	formerTerm := s.termEpoch()
-	s.view, s.coordinator, s.inView = view, address.Address{}, nil
+	s.view, s.coordinator, s.inView, s.servers = view, address.Address{}, nil, 0
 	if view == nil {
 		return
 	}
@@ -119,6 +120,7 @@ func (s *Server) changeView(view *membership.View) {
 			s.coordinator = address.New(member.Addr)
 		}
 	}
+	s.servers = len(view.Members) - len(s.inView)
 	if view.Term == nil || s.termEpoch() == formerTerm {
 		return
 	}

@@ -249,6 +249,15 @@ func TestAClientFindsItsSecondRelayThoughItsAddressMostlyLeadsToWitnesses(t *tes
 	})
 }
 
+func TestAClientThatHasLongHadOneRelaySoonFindsAMemberThatJoins(t *testing.T) {
+	termsSweep(t, outside(1), 4, func(g *group, phase float64) {
+		client := g.start(g.addClient())
+		g.run(g.leases(16 + 8*phase))
+		g.join()
+		g.await(0.5, func() bool { return len(client.relays()) == 2 })
+	})
+}
+
 func TestAnIdleClientWhoseOnlyRelayIsASilentCoordinatorReportsInTime(t *testing.T) {
 	s := outside(3)
 	s.access = direct
