@@ -16,7 +16,7 @@ import (
 var ErrFull = fmt.Errorf("the group is at its limit of %d clients, or %d members in all: stop some, or use a second group",
 	membership.MaxClients, membership.MaxMembers)
 
-// calls are a client's calls on the store. Each is sent once, because a store may be asked only once to create a key.
+// calls are a client's calls on the store. Each write is sent once, because a store may be asked only once to create a key.
 // Membership starts another beside one that is late, and that one goes through the other relay.
 type calls struct {
 	preferred *peer         // takes the next call; nil only without a relay. Packets have their own choice, path.preferred.
@@ -54,12 +54,28 @@ func (c *Client) Call(now time.Duration, in storecall.Call) {
 		p, c.calls.preferred = other, other
 		c.counters.CallsRerouted++
 	}
-	p.calledAt, p.owesResultSince = now, min(p.owesResultSince, now)
 	c.calls.pending = append(c.calls.pending, pendingCall{
 		id: in.ID, isList: in.IsList(), relay: p.addr, expiresAt: now + in.Timeout, minEpoch: c.calls.lastEpoch,
 	})
-	c.out.send(p.addr.String(), &call{process: c.config.Process, Call: in})
+	c.sendCall(p, in)
 	c.step()
+}
+
+func (c *Client) sendCall(p *peer, in storecall.Call) {
+	p.calledAt, p.owesResultSince = c.now, min(p.owesResultSince, c.now)
+	c.out.send(p.addr.String(), &call{process: c.config.Process, Call: in})
+}
+
+// moveCallsTo prefers a relay for calls, and repeats through it the listings that another has not answered. Membership
+// would wait for those for as long as its last listing took, and that may have been long ago, while the store was slow.
+func (c *Client) moveCallsTo(p *peer) {
+	c.calls.preferred = p
+	for i := range c.calls.pending {
+		if q := &c.calls.pending[i]; q.isList && !q.relay.Equal(p.addr) && c.now < q.expiresAt {
+			q.relay = p.addr
+			c.sendCall(p, storecall.Call{ID: q.id, Timeout: q.expiresAt - c.now})
+		}
+	}
 }
 
 func (c *Client) failsCalls(p *peer) bool {

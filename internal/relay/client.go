@@ -245,10 +245,14 @@ func (c *Client) drop(p *peer) {
 }
 
 // noteTerm takes a relay's word of the term. The first to tell of a new one is alive, whereas the other may be the
-// coordinator whose silence ended the last. So the listing that follows goes through the former.
+// coordinator whose silence ended the last. So the listing that shows the term goes through the former, even if the new
+// coordinator's own notice has come first and started it.
 func (c *Client) noteTerm(from *peer, epoch uint64) {
-	if epoch > c.termEpoch {
-		c.termEpoch, c.calls.preferred = epoch, cmp.Or(from, c.calls.preferred)
+	if epoch <= c.termEpoch {
+		return
+	}
+	if c.termEpoch = epoch; from != nil {
+		c.moveCallsTo(from)
 	}
 }
 

@@ -9,7 +9,7 @@
 // Safety does not depend on which relay is used, or on whether it works:
 //
 //  1. A client counts its lease from when it sent a write, so a relay that is slow only shortens it.
-//  2. A client sends each call once, and a result names the process and the call that it is for.
+//  2. A client sends each write once, and a result names the process and the call that it is for.
 //  3. A result names the embedded group that gave it. If that is not the group of the earlier results, the client's
 //     lease ends, as that of a member which asks the store itself does.
 //  4. A packet in an envelope names its term and its recipient like any other. So a client that reaches a deposed

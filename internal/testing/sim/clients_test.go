@@ -237,6 +237,35 @@ func TestTheClientsOfASilentCoordinatorReportThroughAnotherMemberInTime(t *testi
 	})
 }
 
+func TestAClientReadsANewTermAtOnceThoughItFirstAskedTheSilentCoordinator(t *testing.T) {
+	termsSweep(t, outside(2), 2, func(g *group, _ float64) {
+		old, heir, m := g.coordinator(), g.deputy(), g.addClient()
+		g.network.sever(m, heir.machine) // so the coordinator is the first relay, and takes the calls
+		client := g.start(m)
+		g.await(1, client.member.Joined)
+		g.heal()
+		g.await(8, func() bool { return len(client.relays()) == 2 })
+
+		// The heir's welcome is delayed, so that its notice of the view comes first.
+		var askedOld bool
+		g.network.intercept = func(p *packet) bool {
+			if heir.term().ID == old.term().ID {
+				return true
+			}
+			askedOld = askedOld || p.from == m && p.to == old.machine && p.isRelayed(relayedCall)
+			if p.from == heir.machine && p.to == m && p.channel() == wire.Relay {
+				g.agenda.add(g.now+4*g.hop(), g.network.newPacket(p.from, p.to, p.bytes))
+				return false
+			}
+			return true
+		}
+		old.pause()
+		g.awaitNewTerm(heir, 0.3)
+		g.await(promptly, func() bool { return client.term().ID == heir.term().ID })
+		g.True(askedOld)
+	})
+}
+
 func TestAClientFindsItsSecondRelayThoughItsAddressMostlyLeadsToWitnesses(t *testing.T) {
 	termsScript(t, setup{size: 7, voters: 5, witnesses: 5}, func(g *group) {
 		client := g.connectClient()
