@@ -148,10 +148,17 @@ func (n *Node) Ready() bool {
 
 // VotersInForce returns the group's list of voters as this member last knew it, or nil if it has been in no group.
 func (n *Node) VotersInForce() address.List {
-	if n.voter != nil && (n.Voting() || len(n.client.list) == 0) {
+	if n.voter != nil && (n.Voting() || len(n.client.list) == 0 || n.replicaIsAhead()) {
 		return n.voter.inForce
 	}
 	return n.client.list
+}
+
+// replicaIsAhead reports whether the voter has applied more of the log than any reply to this process has shown. A voter
+// that loses its leader just after a change must not go back to the old list, or it would refuse members with the new.
+func (n *Node) replicaIsAhead() bool {
+	r := n.voter.replica
+	return r != nil && r.group == n.client.group && r.state.index > n.client.index
 }
 
 // Change returns the change of voters that is under way, as the leader last reported it.

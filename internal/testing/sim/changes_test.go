@@ -101,6 +101,26 @@ func TestThreeVotersBecomeFiveAndSurviveTwoCrashesAndFiveBecomeThree(t *testing.
 	})
 }
 
+func TestAVoterThatLosesItsLeaderJustAfterAChangeDoesNotGoBackToTheOldList(t *testing.T) {
+	script(t, atLevel2(embedded(4, 3)), func(g *group) {
+		o, from, newcomer := g.operate(), g.deployment.voters, g.machines[3]
+		g.deploy(deployment{voters: g.machines, formerVoters: from})
+		o.stop(newcomer)
+		newcomer.witness = true // which seldom calls the store, and so learns of the change as a voter
+		o.start(newcomer)
+		o.roll(from[:2])
+		o.stop(from[2])
+		var knew bool
+		g.network.intercept = func(p *packet) bool {
+			knew = knew || len(newcomer.process.member.Voters().InForce) == len(g.machines)
+			return p.to != newcomer || !knew
+		}
+		o.start(from[2])
+		g.run(g.Lease)
+		g.Equal(addrsOf(g.machines), newcomer.process.member.Voters().InForce)
+	})
+}
+
 func TestAChangeOfVotersSaysForWhomItWaitsAndIsRolledBackHalfWay(t *testing.T) {
 	script(t, atLevel2(embedded(4, 3)), func(g *group) {
 		o, from, bystander := g.operate(), g.deployment.voters, g.machines[3].process
