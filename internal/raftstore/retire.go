@@ -33,12 +33,20 @@ func (v *voter) retire() {
 	}
 	v.stopping = true
 	v.giveUpAt, v.lastWait = v.now+v.lease.RaftTransfer(), v.now+v.lease.RaftLongestLeave()
-	// A voter without a leader waits only if a leader may be about to admit it.
-	if !v.hasLeader() && (v.replica != nil || !v.isRecent(v.leaderSpokeAt)) {
+	if !v.hasLeader() && !v.expectsLeader() {
 		v.sayGoodbye(false)
 	} else if v.awaitsDismissal() {
 		v.pollSoon()
 	}
+}
+
+// expectsLeader reports whether a voter that has no leader should wait for one to dismiss it. If the leader has just died,
+// the election needs this voter, and the winner must shrink the roster. A blank voter may be about to be admitted.
+func (v *voter) expectsLeader() bool {
+	if v.replica == nil {
+		return v.isRecent(v.leaderSpokeAt)
+	}
+	return v.own.level >= 2
 }
 
 func (v *voter) awaitsDismissal() bool { return v.own.level >= 2 && v.stopping && !v.retired }

@@ -97,6 +97,26 @@ func TestVoterThatLeavesJustAfterAnotherHasDiedTakesItsVoteWithIt(t *testing.T) 
 	}
 }
 
+func TestVoterThatLeavesAtAnyMomentAfterTheLeaderHasDiedTakesItsVoteWithIt(t *testing.T) {
+	for _, leaver := range []int{1, 2} {
+		for after := time.Duration(0); after < lease/4; after += lease / 200 {
+			w := openWorld(t, 3, 1)
+			w.stop(w.leader())
+			w.run(after)
+			w.stopCleanly(leaver)
+			w.mustSwap(3, "key", 0, []byte("value"))
+		}
+	}
+}
+
+func TestVoterThatLeavesWithNoMajorityInReachWaitsOnlyBriefly(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	w.isolate(1)
+	w.run(lease / 2)
+	w.retire(1)
+	w.await(lease/5+latency, "retirement", w.members[1].Retired)
+}
+
 func TestTwoVotersLeaveAtOnce(t *testing.T) {
 	for stayer := range 3 {
 		w := openWorld(t, 3, 1)
