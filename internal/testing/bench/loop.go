@@ -66,7 +66,10 @@ func (r *runner) openSessions(n int) error {
 	return nil
 }
 
-func (r *runner) newName() string { return "new-" + strconv.FormatInt(r.newNames.Add(1), 10) }
+// newName returns a name that no process has used.
+func (r *runner) newName() string {
+	return "new-" + strconv.FormatInt(r.newNames.Add(1)*manyNames+int64(r.process), 10)
+}
 
 func (r *runner) run(job Job) (Tally, error) {
 	tallies, errs := make([]Tally, job.Goroutines), make([]error, job.Goroutines)
@@ -95,6 +98,9 @@ func (r *runner) run(job Job) (Tally, error) {
 // loop is the code that drives every system.
 func (r *runner) loop(job Job, open session) (tally Tally, err error) {
 	names, name, timed := lockNames(), 0, job.Names == 0
+	if timed {
+		name = r.process // new names have no word on the board, so each process marks one of its own
+	}
 	m := open(names[name])
 	for {
 		var asked time.Time
