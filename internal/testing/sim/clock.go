@@ -21,7 +21,8 @@ type clock struct {
 	rate    float64
 	origin  time.Duration // the true time of the reading below
 	reading time.Duration
-	stopped bool // the machine is suspended
+	stopped bool          // the machine is suspended
+	missed  time.Duration // the true length of the suspends that are over
 }
 
 func (c *clock) read(now time.Duration) time.Duration {
@@ -37,6 +38,9 @@ func (c *clock) when(reading time.Duration) time.Duration {
 }
 
 func (c *clock) setStopped(now time.Duration, stopped bool) {
+	if c.stopped {
+		c.missed += now - c.origin
+	}
 	c.reading, c.origin, c.stopped = c.read(now), now, stopped
 }
 

@@ -139,7 +139,7 @@ func (j *judge) released(r *request) {
 		if r.MinHold == 0 {
 			l.holds = without(l.holds, r)
 		} else if r.held() {
-			l.keptUntil[r.process] = max(l.keptUntil[r.process], r.answeredAt+atMost(r.MinHold))
+			l.keptUntil[r.process] = max(l.keptUntil[r.process], r.minHoldDueAt())
 		}
 		j.forget(l, r)
 	}

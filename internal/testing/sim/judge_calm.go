@@ -75,9 +75,28 @@ func (j *judge) endUse(l *ledger, r *request) {
 	case r.waiting():
 		l.countWaiter(r, -1, now)
 	case r.held():
-		l.users(r).add(-1, max(now, r.answeredAt+atMost(r.MinHold)))
+		l.users(r).add(-1, max(now, r.minHoldDueAt()))
 	default:
 		l.lostReleasedAt = now
+	}
+}
+
+// woke notes that a suspend has put off the end of each MinHold for which a process still keeps a name.
+func (j *judge) woke(p *process) {
+	for _, name := range j.names {
+		l := j.locks[name]
+		for _, h := range l.granted {
+			if h.process != p || h.releasedAt == 0 || h.overAt() <= j.world.now {
+				continue
+			}
+			l.users(h).endedAt = max(l.users(h).endedAt, h.minHoldDueAt())
+			l.keptUntil[p] = max(l.keptUntil[p], h.minHoldDueAt())
+			for _, q := range l.live {
+				if q.process == p {
+					q.firstInLineAt = max(q.firstInLineAt, h.minHoldDueAt())
+				}
+			}
+		}
 	}
 }
 

@@ -253,6 +253,7 @@ func (p *process) wake() {
 	w.logf("%s wakes", p.addr)
 	p.paused, p.backlog, p.wokeAt = false, nil, w.now
 	p.clock.setStopped(w.now, false)
+	w.judge.woke(p)
 	if w.judge.hasHolds(p) {
 		p.member.Check(p.time())
 		w.judge.checked(p)

@@ -28,6 +28,7 @@ type request struct {
 
 	// The judge's notes.
 	lapses        uint64        // of its process, when it was released
+	missed        time.Duration // by the clock of its process, when it was answered
 	supersededBy  *request      // was granted while this one's process was paused
 	firstInLineAt time.Duration // since when nothing at its own member is ahead of it, or never
 	timesPassed   int           // while it waits for a slot
@@ -71,6 +72,11 @@ func (r *request) answered() bool                { return !r.waiting() }
 func (r *request) lost() bool                    { return r.lostAt != 0 }
 func (r *request) isTry() bool                   { return r.Limited && r.MaxWait == 0 }
 
+// minHoldDueAt returns a time by which a hold's MinHold has run out on its member's clock, which stops during a suspend.
+func (r *request) minHoldDueAt() time.Duration {
+	return r.answeredAt + atMost(r.MinHold) + r.process.clock.missed - r.missed
+}
+
 // overAt returns a time from which a request that was granted has certainly stopped keeping its names.
 func (r *request) overAt() time.Duration {
 	switch {
@@ -79,7 +85,7 @@ func (r *request) overAt() time.Duration {
 	case r.revokedAt != 0:
 		return r.revokedAt
 	case r.releasedAt != 0 && r.MinHold > 0: // a paused process ends a MinHold late
-		return max(r.releasedAt, r.answeredAt+atMost(r.MinHold), r.process.wokeAt)
+		return max(r.releasedAt, r.minHoldDueAt(), r.process.wokeAt)
 	case r.releasedAt != 0:
 		return r.releasedAt
 	}
@@ -126,7 +132,7 @@ func (p *process) Answered(inner *engine.Request) {
 	if !r.waiting() {
 		w.failf("%v is answered though it is %s", r, stateNames[r.state])
 	}
-	r.token, r.answeredAt = inner.Token(), w.now
+	r.token, r.answeredAt, r.missed = inner.Token(), w.now, p.clock.missed
 	w.logf("%v is %s", r, stateNames[inner.State()])
 	w.judge.answered(r, inner.State())
 	r.state = inner.State()

@@ -202,3 +202,35 @@ func TestAStoppedWatcherCostsABusyHolderNoMessagesAndThenCatchesUp(t *testing.T)
 		g.awaitRoundTrips(2, func() bool { return q.shows(last) })
 	})
 }
+
+func TestASuspendPutsOffTheEndOfAMinHold(t *testing.T) {
+	for name, releasedFirst := range map[string]bool{"released before": true, "released after": false} {
+		t.Run(name, func(t *testing.T) {
+			script(t, upgraded(4), func(g *group) {
+				holder, other := g.at(1), g.at(2)
+				hold := g.take(holder, "a", engine.Options{MinHold: g.leases(0.3)})
+				if releasedFirst {
+					hold.release()
+				}
+				next := holder.lock("a")
+				holder.suspend()
+				g.run(g.leases(0.35))
+				holder.wake()
+				hold.release()
+				g.run(g.leases(0.1))
+
+				g.judge.beCalm()
+				q := g.watching(other, "a")
+				g.True(q.shows(hold))
+				q.end()
+				try := other.acquire("a", engine.Options{Limited: true})
+				g.await(promptly, try.answered)
+				g.Equal(engine.Busy, try.state)
+
+				g.run(g.leases(0.1))
+				rival := g.queue(other, "a", exclusive)
+				g.await(0.11, func() bool { return rival.held() || next.held() })
+			})
+		})
+	}
+}
