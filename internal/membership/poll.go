@@ -13,6 +13,7 @@ type poll struct {
 	startedAt   time.Duration
 	nextRoundAt time.Duration
 	answers     map[string]answer // by the key of a member
+	settlesAt   time.Duration     // PollWait after the first answer; it has no meaning before that answer
 }
 
 type answer struct {
@@ -44,11 +45,16 @@ func (p *poll) step(needed bool) {
 		}
 	}
 	p.wakeAt(p.nextRoundAt)
-	p.wakeAt(p.startedAt + p.lease.PollWait())
+	if len(p.answers) > 0 {
+		p.wakeAt(p.settlesAt)
+	}
 }
 
 func (p *poll) handlePong(pong message) {
 	if p.running && pong.askedAt >= p.startedAt && p.presence.view.Position(pong.key) >= 0 {
+		if len(p.answers) == 0 {
+			p.settlesAt = p.now.Mono + p.lease.PollWait()
+		}
 		p.answers[pong.key] = answer{fitness: pong.fitness, at: p.now.Mono}
 	}
 }
@@ -60,9 +66,10 @@ func (p *poll) answerOf(member Member) (_ fitness, ok bool) {
 
 // endedWithin reports whether everybody has answered, or the poll has run for the given time.
 func (p *poll) endedWithin(d time.Duration) bool {
-	if !p.running || p.since(p.startedAt) >= d {
-		return p.running
-	}
+	return p.running && (p.since(p.startedAt) >= d || p.allAnswered())
+}
+
+func (p *poll) allAnswered() bool {
 	for position, member := range p.presence.view.Members {
 		if _, ok := p.answerOf(member); !ok && position != p.presence.self && !member.IsClient() {
 			return false
@@ -71,8 +78,12 @@ func (p *poll) endedWithin(d time.Duration) bool {
 	return true
 }
 
-// settled reports whether it is time to choose among those who have answered.
-func (p *poll) settled() bool { return p.endedWithin(p.lease.PollWait()) }
+// settled reports whether it is time to choose among those who have answered. The wait for the others counts from
+// the first answer. If it counted from the question, it would be over by then wherever a round trip takes longer than
+// PollWait. The first to answer would get the office, and lose it to a preferred member in a second hand-over.
+func (p *poll) settled() bool {
+	return p.running && (len(p.answers) > 0 && p.reached(p.settlesAt) || p.allAnswered())
+}
 
 // thirdAnswered reports whether a member other than the suspect has answered, or there is no such member. Without that,
 // it may well be this member that is cut off.

@@ -17,7 +17,7 @@ func (l Lease) StandInDelay() time.Duration { return l.Duration() / 50 }
 // Probation is how long a member must have been in the view before its Priority counts.
 func (l Lease) Probation() time.Duration { return l.Duration() }
 
-// PollWait is how long a member that has to fill an office waits for more candidates to answer.
+// PollWait is how long a member that has to fill an office waits for more candidates once the first has answered.
 func (l Lease) PollWait() time.Duration { return l.Duration() / 50 }
 
 // PollValidity is how long such an answer shows that the candidate is up.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/godmutex/go-dmutex/internal/algorithm/catalog"
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/member"
+	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
@@ -190,6 +192,48 @@ func TestAJoinOverSlowLinksLosesNoHoldAndSendsUnderTwiceTheNecessaryBytes(t *tes
 		t.Logf("%d bytes, where a fast link takes %d", sent, necessary)
 		assert.Less(t, sent, 2*necessary+1000)
 	})
+}
+
+// A round trip takes longer than PollWait here. Should the coordinator choose the first member that answers it, the
+// preferred one would soon take over, and all the names would be sent again in a second hand-over.
+func TestACoordinatorThatLeavesOverSlowLinksHandsOverOnceAndSendsUnderTwiceTheNecessaryBytes(t *testing.T) {
+	const leaver, successor = 0, 1
+	for holder := successor; holder < 4; holder++ {
+		t.Run("member "+strconv.Itoa(holder)+" holds the names", func(t *testing.T) {
+			bytesOfALeave := func(s setup, seed uint64) (sent int) {
+				play(t, s, seed, func(g *group) {
+					var members []*process
+					for _, m := range g.machines {
+						members = append(members, g.start(m, func(c *member.Config) { c.Priority = s.size - m.index }))
+					}
+					g.settle(3)
+					g.run(quietLeases * g.Lease)
+					g.Same(members[leaver], g.coordinator())
+					g.judge.beCalm()
+					g.holdMany(testflag.Brief(2000, 10_000), strings.Repeat("n", 60), members[holder])
+					g.run(g.Lease)
+
+					before, term := g.network.bytesSent[wire.Locks], members[holder].member.View().Term.ID
+					members[leaver].shutDown(g.Lease)
+					g.run(3 * g.Lease)
+					sent = g.network.bytesSent[wire.Locks] - before
+					g.Same(members[successor], g.coordinator())
+					g.Equal(term, members[holder].member.View().Term.Previous.ID, "there was a term in between")
+				})
+				return sent
+			}
+			fast := embedded(4, 3)
+			fast.Algorithm, fast.level = catalog.Centralized, membership.TermsLevel
+			slow := fast
+			slow.latency, slow.jitter, slow.bandwidth = 50*time.Millisecond, time.Millisecond, 4_000_000/8
+			necessary := bytesOfALeave(fast, 0)
+			for seed := range uint64(4) {
+				sent := bytesOfALeave(slow, seed)
+				t.Logf("%d bytes, where a fast link takes %d", sent, necessary)
+				assert.Less(t, sent, 2*necessary)
+			}
+		})
+	}
 }
 
 // The names are long enough for the probes to fill the dead member's queue.
