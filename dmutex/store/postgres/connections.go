@@ -14,6 +14,15 @@ import (
 // borrowDelay is how long a call waits for the pinned connection before it asks the pool as well.
 const borrowDelay = 50 * time.Millisecond
 
+// borrowGrace is how long the pool may go on opening a connection for a call that has got another meanwhile. Opening one
+// costs the server a process and a login. If each were cancelled half-way, a busy store would never get more
+// connections, and would keep the server busy with trying.
+const borrowGrace = time.Second
+
+// spareTime is how long a connection other than the pinned one waits for another call before it goes back to the pool.
+// By default a pool closes all but two idle connections, so every lull in a busy store would cost a dozen logins.
+const spareTime = 500 * time.Millisecond
+
 var errClosed = errors.New("the store is closed")
 
 // connections lends out connections of a pool, and keeps one back between calls.
@@ -22,12 +31,16 @@ type connections struct {
 	pinned chan *sql.Conn // holds the connection that is kept back, while no call uses it
 	slots  slots
 
+	spare   chan *sql.Conn // on which the other idle connections are offered, each by a goroutine in offers
+	offers  sync.WaitGroup
+	closing chan struct{} // ends the offers
+
 	mu     sync.Mutex
 	closed bool // once it is set, pinned stays empty
 }
 
 func newConnections(db *sql.DB) *connections {
-	return &connections{db: db, pinned: make(chan *sql.Conn, 1)}
+	return &connections{db: db, pinned: make(chan *sql.Conn, 1), spare: make(chan *sql.Conn), closing: make(chan struct{})}
 }
 
 // use runs f on a connection. It returns when ctx ends even if the driver does not, so after an error f may still run.
@@ -78,8 +91,21 @@ func (c *connections) acquire(ctx context.Context) (*sql.Conn, error) {
 		return nil, err
 	}
 
-	borrowing, cancel := context.WithCancel(ctx)
-	defer cancel()
+	select {
+	case conn := <-c.pinned:
+		return conn, nil // before any spare one, so that those run out when they are not needed
+	default:
+	}
+
+	borrowing, cancel := context.WithCancel(detached{Context: context.WithoutCancel(ctx), call: ctx})
+	isBorrowing, keepBorrowing := false, false
+	defer func() {
+		if keepBorrowing {
+			time.AfterFunc(borrowGrace, cancel)
+		} else {
+			cancel()
+		}
+	}()
 	wait := borrowDelay
 	if c.slots.allFree() {
 		wait = 0 // there is no connection to wait for
@@ -90,15 +116,20 @@ func (c *connections) acquire(ctx context.Context) (*sql.Conn, error) {
 	for {
 		select {
 		case conn := <-c.pinned:
+			keepBorrowing = isBorrowing
+			return conn, nil
+		case conn := <-c.spare:
+			keepBorrowing = isBorrowing
 			return conn, nil
 		case <-timer.C:
 			if c.slots.take() {
+				isBorrowing = true
 				go func() { borrowed <- c.borrow(borrowing) }()
 			} else {
 				timer.Reset(borrowDelay)
 			}
 		case err := <-borrowed:
-			if err != nil {
+			if isBorrowing = false; err != nil {
 				return nil, withDeadline(ctx, err)
 			}
 			timer.Reset(borrowDelay) // a call that has waited longer may get the new connection
@@ -107,6 +138,14 @@ func (c *connections) acquire(ctx context.Context) (*sql.Conn, error) {
 		}
 	}
 }
+
+// A detached context does not end with its call, but tells the call's deadline to drivers that heed nothing else.
+type detached struct {
+	context.Context
+	call context.Context
+}
+
+func (d detached) Deadline() (time.Time, bool) { return d.call.Deadline() }
 
 // withDeadline adds to err that ctx's deadline has passed, if it has. A dial copies the deadline to its socket, which
 // can time out before ctx does, with an error of its own.
@@ -134,7 +173,7 @@ func (c *connections) borrow(ctx context.Context) error {
 	return nil
 }
 
-// release hands conn to a waiting call, or pins it, or returns it to the pool, as it always does with a connection that
+// release hands conn to a waiting call, or keeps it, or returns it to the pool, as it always does with a connection that
 // has lost its slot. It reports whether c is still open.
 func (c *connections) release(conn *sql.Conn, hasSlot bool) (open bool) {
 	c.mu.Lock()
@@ -145,6 +184,9 @@ func (c *connections) release(conn *sql.Conn, hasSlot bool) (open bool) {
 		case c.pinned <- conn:
 			kept = true
 		default:
+			if kept = !c.poolIsExhausted(); kept {
+				c.offers.Go(func() { c.offer(conn) })
+			}
 		}
 	}
 	c.mu.Unlock()
@@ -157,10 +199,32 @@ func (c *connections) release(conn *sql.Conn, hasSlot bool) (open bool) {
 	return open
 }
 
+// poolIsExhausted reports whether the pool's other users may be waiting for a connection.
+func (c *connections) poolIsExhausted() bool {
+	stats := c.db.Stats()
+	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
+}
+
+// offer gives conn to a call that comes within spareTime, or else to the pool.
+func (c *connections) offer(conn *sql.Conn) {
+	select {
+	case c.spare <- conn:
+		return
+	case <-time.After(spareTime):
+	case <-c.closing:
+	}
+	_ = conn.Close() // fails only if it is closed already
+	c.slots.free()
+}
+
 func (c *connections) close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.closed = true
+	if !c.closed {
+		c.closed = true
+		close(c.closing)
+	}
+	c.offers.Wait()
 	select {
 	case conn := <-c.pinned:
 		c.slots.free()

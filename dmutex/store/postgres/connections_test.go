@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"os"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -81,6 +82,7 @@ func TestHungOperationsGrowSlowlyAndDoNotOutlastTheOutage(t *testing.T) {
 				db := sql.OpenDB(hangingConnector{d, inConnect})
 				defer db.Close()
 				c := newConnections(db)
+				defer func() { assert.NoError(t, c.close()) }()
 				call := func() error {
 					ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 					defer cancel()
@@ -113,4 +115,49 @@ func TestHungOperationsGrowSlowlyAndDoNotOutlastTheOutage(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A slowDriver takes long to log in, and counts the attempts.
+type slowDriver struct {
+	driver.Connector
+	driver.Conn
+	logins atomic.Int64
+}
+
+func (d *slowDriver) Close() error { return nil }
+
+func (d *slowDriver) Connect(ctx context.Context) (driver.Conn, error) {
+	d.logins.Add(1)
+	select {
+	case <-time.After(200 * time.Millisecond):
+		return d, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func TestABusyStoreLogsInOnceForEachConnectionAndGivesThemBackAfterwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := new(slowDriver)
+		db := sql.OpenDB(d)
+		defer db.Close()
+		c := newConnections(db)
+		defer func() { assert.NoError(t, c.close()) }()
+		for range 20 {
+			var calls sync.WaitGroup
+			for range 4 * maxConnections {
+				calls.Go(func() {
+					assert.NoError(t, c.use(t.Context(), readGrace, func(context.Context, *sql.Conn) error {
+						time.Sleep(2 * time.Millisecond)
+						return nil
+					}))
+				})
+			}
+			calls.Wait()
+			time.Sleep(spareTime / 2)
+		}
+		assert.LessOrEqual(t, d.logins.Load(), int64(maxConnections))
+		time.Sleep(2 * borrowGrace)
+		assert.Equal(t, 1, db.Stats().InUse)
+	})
 }

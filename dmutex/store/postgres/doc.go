@@ -41,6 +41,7 @@
 //
 // The store keeps one connection of the pool to itself until [Store.Close], so that a busy pool cannot starve the
 // renewals: count it in SetMaxOpenConns. A call that finds that one in use for 50 ms borrows another, up to 16 in all.
+// Those go back to the pool after half a second without a call, or at once if the pool is exhausted.
 // After a failure the store must queue for a new connection like anyone else, so if the pool can stay exhausted for
 // seconds, give the store a *sql.DB of its own. A write that gets no answer keeps its connection for 30 s.
 //
