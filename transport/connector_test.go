@@ -151,6 +151,18 @@ func TestRedialOfAMembersOwnAddressDialsAndLosesNothing(t *testing.T) {
 	server.awaitConns(t, 1)
 }
 
+func TestAClientSendsOneCopyOfWhatItRepeatedDuringADial(t *testing.T) {
+	server, client := newMember(t, TCPConfig{}), newClient(t, TCPConfig{})
+	server.mu.Lock() // which holds up its side of the handshake
+	for _, msg := range []string{"greeting", "question", "greeting", "question", "last"} {
+		client.Send(server.Addr(), []byte(msg))
+	}
+	server.mu.Unlock()
+	for _, want := range []string{"greeting", "question", "last"} {
+		require.Equal(t, want, server.next(t).msg)
+	}
+}
+
 func TestTheOwnersLoggerIsUsedOnlyIfThereIsNoOther(t *testing.T) {
 	core, owners := observer.New(zap.DebugLevel)
 	own := newMember(t, TCPConfig{})

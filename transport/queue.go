@@ -32,6 +32,20 @@ func (q *messageQueue) dropOlderThan(limit time.Time) {
 	}
 }
 
+// dropRepeats keeps only the first of equal messages. A client repeats its greeting for as long as a dial takes, and a
+// member that is slow because a crowd dials it would have to answer every copy.
+func (q *messageQueue) dropRepeats() {
+	all, seen := *q, make(map[string]bool, len(q.msgs))
+	*q = messageQueue{}
+	for i, msg := range all.msgs {
+		if !seen[string(msg)] {
+			seen[string(msg)] = true
+			q.msgs, q.sentAt = append(q.msgs, msg), append(q.sentAt, all.sentAt[i])
+			q.size += len(msg) + queuedOverhead
+		}
+	}
+}
+
 func (q *messageQueue) takeAll() [][]byte {
 	msgs := q.msgs
 	*q = messageQueue{}

@@ -61,6 +61,9 @@ func (t *TCP) reached(addr address.Key, c *conn) {
 	delete(t.failures, addr)
 	if d := t.dials[addr]; d != nil {
 		delete(t.dials, addr)
+		if t.listener == nil {
+			d.waiting.dropRepeats()
+		}
 		d.finish(t.routes[c.peerKey])
 	}
 }

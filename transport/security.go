@@ -106,13 +106,16 @@ func (s security) secure(raw net.Conn, dialled string) (net.Conn, error) {
 	if err != nil {
 		return nil, misconfiguration{err}
 	}
+	paced := &turnTaker{Conn: raw}
+	defer paced.finish()
 	if dialled == "" {
-		server := tls.Server(raw, config)
+		server := tls.Server(paced, config)
 		return server, s.explain(server.Handshake())
 	}
 	config = config.Clone()
 	config.ServerName = cmp.Or(config.ServerName, dialled)
-	client := tls.Client(raw, config)
+	client := tls.Client(paced, config)
+	paced.take() // the dialler makes its keys before it has read anything
 	return client, s.explain(client.Handshake())
 }
 
