@@ -20,6 +20,7 @@ const (
 	maxUncommittedSize = 4 << 20  // at which a leader takes no more proposals
 	maxLogSize         = 32 << 20 // at which a replica is given up: no sane leader gets near it
 	minLogTail         = 16 << 10
+	logTailFactor      = 8
 	entryOverhead      = 128 // about what an entry costs in memory, beside its data
 )
 
@@ -292,9 +293,11 @@ func (r *replica) reconfigure(data []byte) error {
 
 func entrySize(entry *pb.Entry) int { return len(entry.GetData()) + entryOverhead }
 
-// maybeCompact keeps about as much of the applied log as a snapshot would cost to send.
+// maybeCompact keeps several times as much of the applied log as the records take, which is about a lease's worth of
+// their renewals. With less, a follower of a busy store falls off the log's end in the time that it takes to read a
+// snapshot, and is sent one after another.
 func (r *replica) maybeCompact() error {
-	tail := minLogTail + r.state.size
+	tail := minLogTail + logTailFactor*r.state.size
 	if r.appended < tail {
 		return nil
 	}

@@ -124,6 +124,26 @@ func TestVoterLeftBehindByCompactionCatchesUpFromASnapshot(t *testing.T) {
 	require.Equal(t, w.members[0].voter.replica.state.encode(), w.members[2].voter.replica.state.encode())
 }
 
+func TestVoterThatMissesAFewRenewalsOfEveryRecordNeedsNoSnapshot(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	versions := make([]int64, 200)
+	renewAll := func() {
+		for i := range versions {
+			versions[i] = w.mustSwap(0, fmt.Sprint("key", i), versions[i], make([]byte, 100))
+		}
+	}
+	renewAll()
+	before := w.counters()
+	w.isolate(2)
+	for range 4 {
+		renewAll()
+	}
+	w.route = nil
+	w.run(lease / 10)
+	require.Equal(t, before, w.counters())
+	require.Equal(t, w.members[0].voter.replica.state.encode(), w.members[2].voter.replica.state.encode())
+}
+
 func idleWorld(t testing.TB) *world {
 	w := openWorld(t, 3, 0)
 	for i := range w.members {
