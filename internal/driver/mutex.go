@@ -11,6 +11,7 @@ type priority int
 const (
 	forCaller     priority = iota // requests, releases, and the steps of long passes
 	forLockPacket                 // apart from callers, because a renewal may be next on the packet's connection
+	forClient                     // a thousand connections, which must not take turns with the one from each member
 	urgent                        // whatever the lease may depend on
 )
 

@@ -3,10 +3,12 @@ package driver
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/godmutex/go-dmutex/internal/relay"
 	"github.com/godmutex/go-dmutex/internal/wire"
 	"github.com/godmutex/go-dmutex/transport"
 )
@@ -70,11 +72,7 @@ func (d *Driver) setOwner() {
 }
 
 func (d *Driver) receive(from string, packet []byte) {
-	p := urgent
-	if channel := wire.PeekChannel(packet); channel == wire.Locks || channel == wire.Envelopes {
-		p = forLockPacket
-	}
-	from, statusBody := d.member.Receive(d.begin(p), from, packet)
+	from, statusBody := d.member.Receive(d.begin(d.priorityOf(packet)), from, packet)
 	d.endEvent()
 	if statusBody == nil {
 		return
@@ -85,6 +83,28 @@ func (d *Driver) receive(from string, packet []byte) {
 		}
 		d.endEvent()
 	}
+}
+
+// priorityOf keeps clients' packets out of the queues in which members' packets wait. A connection delivers one packet at
+// a time, and that from another member carries a share of every client's traffic as well as Raft's. If each of its
+// packets waited behind one from every client, the store would stall, and the clients would only ask more often.
+func (d *Driver) priorityOf(packet []byte) priority {
+	switch channel := wire.PeekChannel(packet); {
+	case (channel == wire.Relay || channel == wire.Envelopes) && !d.isClient() && isFromClient(packet):
+		return forClient
+	case channel == wire.Locks || channel == wire.Envelopes:
+		return forLockPacket
+	}
+	return urgent
+}
+
+// readers are for looking into packets before the mutex is taken.
+var readers = sync.Pool{New: func() any { return wire.NewReader(nil) }}
+
+func isFromClient(packet []byte) bool {
+	r := readers.Get().(*wire.Reader)
+	defer readers.Put(r)
+	return relay.IsFromClient(r, packet)
 }
 
 func (d *Driver) reset(addr string) {

@@ -11,9 +11,10 @@ type applicant struct {
 	outbox   *outbox
 
 	key         string                   // of the incarnation that is applying; empty if none is
-	view        *View                    // of the last round of knocks
+	view        *View                    // the snapshot's, at the last step
 	welcomedAt  map[string]time.Duration // by the key of a member
 	unanswered  map[string]int           // knocks in a row, by the key of a member
+	beganAt     time.Duration            // the first round of knocks at the present contacts
 	nextKnockAt time.Duration
 }
 
@@ -23,11 +24,29 @@ func (a *applicant) step(key string) {
 		a.key, a.unanswered, a.welcomedAt = "", nil, nil
 		return
 	}
-	if key != a.key || a.view != a.snapshot.view || a.reached(a.nextKnockAt) {
-		a.key, a.view, a.nextKnockAt = key, a.snapshot.view, a.now.Mono+a.lease.Knock()
+	if key != a.key || a.view != a.snapshot.view && !a.awaitsSameCoordinator() {
+		a.beganAt, a.nextKnockAt = a.now.Mono, a.now.Mono
+	}
+	if a.key, a.view = key, a.snapshot.view; a.reached(a.nextKnockAt) {
+		a.nextKnockAt = a.now.Mono + a.knockPause()
 		a.knock()
 	}
 	a.wakeAt(a.nextKnockAt)
+}
+
+// awaitsSameCoordinator reports whether this is a client whose application holds for the snapshot's view as well. In a
+// crowd each view admits some, and the rest must not all knock again because of that.
+func (a *applicant) awaitsSameCoordinator() bool {
+	before, after := a.view.Term, a.snapshot.view.Term
+	return a.config.Client && before != nil && after != nil && before.ID == after.ID
+}
+
+// knockPause grows for a client that is kept waiting, as the coordinator is then most likely busy with a crowd's knocks.
+func (a *applicant) knockPause() time.Duration {
+	if !a.config.Client {
+		return a.lease.Knock()
+	}
+	return min(max(a.since(a.beganAt), a.lease.Knock()), a.lease.LongestKnock())
 }
 
 // contacts returns the members that must answer. The first is the one that admits.

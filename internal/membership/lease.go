@@ -17,6 +17,8 @@ type leaseHolder struct {
 	current      *incarnation // nil between two
 	incarnations int          // begun so far
 	writeErr     error        // why the last write failed, until one succeeds; a store may allow only reading
+
+	writeTook time.Duration // for the latest write that the store answered
 }
 
 // An incarnation is one lease. It ends for good at its first lapse, so a key that was deleted is never trusted again.
@@ -94,6 +96,10 @@ func (l *leaseHolder) write(cuts cutReport) {
 	id := l.store.call(storecall.Call{Key: own.member.Key, Old: own.version, Value: content.encode()})
 	own.writes = append(own.writes, recordWrite{callID: id, old: own.version, sentAt: l.now})
 	own.nextWriteAt = l.now.Mono + l.lease.StoreOverlap()
+	if l.config.Client {
+		// If a thousand clients each repeated a write that is only slow, the store would never catch up.
+		own.nextWriteAt = l.now.Mono + l.lease.Stretched(l.lease.StoreOverlap(), l.writeTook)
+	}
 }
 
 func (l *leaseHolder) armTimers() {
@@ -114,7 +120,9 @@ func (l *leaseHolder) handleResult(result storecall.Result) writeOutcome {
 	}
 	w := own.writes[at]
 	own.writes = slices.Delete(own.writes, at, at+1)
-	l.writeErr = l.store.err
+	if l.writeErr = l.store.err; answered(result) {
+		l.writeTook = l.since(w.sentAt.Mono)
+	}
 
 	switch {
 	case result.Err == nil:

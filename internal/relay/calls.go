@@ -22,6 +22,8 @@ type calls struct {
 	preferred *peer         // takes the next call; nil only without a relay. Packets have their own choice, path.preferred.
 	pending   []pendingCall // membership starts a few in each lease, and each ends within half of one
 
+	writeTook time.Duration // for the latest write that the store answered
+
 	storeID   uint64
 	hasStore  bool   // storeID is known
 	lastEpoch uint64 // the highest that a listing has shown
@@ -35,6 +37,7 @@ type pendingCall struct {
 	id        uint64
 	isList    bool
 	relay     address.Address
+	sentAt    time.Duration
 	expiresAt time.Duration
 	minEpoch  uint64 // the store had reached it before the call was made
 }
@@ -55,7 +58,7 @@ func (c *Client) Call(now time.Duration, in storecall.Call) {
 		c.counters.CallsRerouted++
 	}
 	c.calls.pending = append(c.calls.pending, pendingCall{
-		id: in.ID, isList: in.IsList(), relay: p.addr, expiresAt: now + in.Timeout, minEpoch: c.calls.lastEpoch,
+		id: in.ID, isList: in.IsList(), relay: p.addr, sentAt: now, expiresAt: now + in.Timeout, minEpoch: c.calls.lastEpoch,
 	})
 	c.sendCall(p, in)
 	c.step()
@@ -105,6 +108,9 @@ func (c *Client) handleResult(from address.Address, m *result) {
 	}
 	asked := k.pending[at]
 	k.pending = slices.Delete(k.pending, at, at+1)
+	if !asked.isList && m.outcome != failed {
+		k.writeTook = c.now - asked.sentAt
+	}
 	c.host.Done(c.resultOf(from, asked, m))
 	if m.outcome != failed && !k.hasStore {
 		// An earlier store may yet answer the other calls, and would then be taken for a later one.

@@ -177,6 +177,11 @@ func (c *Client) overdue(since, limit time.Duration) bool {
 	return since != never && c.now-since >= limit
 }
 
+// stretched lengthens a wait while the group is slow to answer. Greetings and pings would only make it slower.
+func (c *Client) stretched(patience time.Duration) time.Duration {
+	return c.pace().Stretched(patience, c.calls.writeTook)
+}
+
 // suspectAt returns from when a relay should be replaced, unless it answers before.
 func (c *Client) suspectAt(p *peer) time.Duration {
 	at, callSilence := never, c.pace().RelayCallSilence()
@@ -186,7 +191,7 @@ func (c *Client) suspectAt(p *peer) time.Duration {
 		callSilence = c.pace().RelayPatience()
 	}
 	if p.owesResultSince != never {
-		at = p.owesResultSince + callSilence
+		at = p.owesResultSince + c.stretched(callSilence)
 	}
 	if p.owesPingSince != never {
 		at = min(at, p.owesPingSince+c.pace().RelayPathSilence())

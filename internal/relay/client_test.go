@@ -87,3 +87,20 @@ func TestEachSearchDialsALoadBalancerPromptlyAfterOnlySoManyRefusals(t *testing.
 		c.Reset(lease, "member")
 	}
 }
+
+func TestAClientDoesNotDialASlowMembersOwnAddressAgain(t *testing.T) {
+	host := new(redialCounter)
+	c := NewClient(ClientConfig{
+		Group: "g", Addr: "c", Process: process, Via: []string{"a", "b", "spare"}, Lease: lease, Rand: rand.New(rand.NewPCG(1, 2)),
+	}, host)
+	c.Tick(0)
+	for _, member := range c.config.Via {
+		require.NoError(t, c.Receive(0, member, encoded(&welcome{greeting: greeting{process: process, via: member}, lease: lease}), true))
+	}
+	host.sentTo = nil
+	for c.Deadline() < 5*lease {
+		c.Tick(c.Deadline())
+	}
+	require.Contains(t, host.sentTo, "spare")
+	require.Zero(t, host.redials)
+}

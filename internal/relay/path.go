@@ -126,7 +126,7 @@ func (c *Client) stepPath() {
 			c.counters.PathsChanged++
 			c.ping()
 		}
-		t.pingAt = min(t.pingAt, t.pingedAt+patience)
+		t.pingAt = min(t.pingAt, t.pingedAt+c.stretched(patience))
 	}
 	c.wakeAt(t.pingAt)
 }

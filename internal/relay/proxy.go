@@ -1,8 +1,10 @@
 package relay
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
@@ -14,12 +16,18 @@ import (
 // from one member, so that the relay's own renewals always have room.
 const maxProxied = 2 * membership.MaxMembers
 
+// writeWindow is how many of the clients' writes the store is given at a time. The rest wait here, so that the relay's own
+// renewals and views do not wait behind them in the store. A write that is StoreOverlap late no longer counts, because
+// it may hang for long after the store works again.
+const writeWindow = 64
+
 // proxiedCall is set in the ID of each call that a server makes, and in none of membership's.
 const proxiedCall = 1 << 63
 
 var (
 	errTooManyGuests = fmt.Errorf("it already relays for %d clients", maxKnownClients)
 	errTooManyCalls  = fmt.Errorf("it already has %d calls of clients in progress", maxProxied)
+	errStale         = errors.New("it is too busy with other clients' writes")
 	errNoRelay       = errors.New("it does not relay")
 )
 
@@ -28,8 +36,14 @@ var (
 // A listing costs the store in proportion to the group, so all the clients that ask while one is under way share the
 // next. None is answered from a listing that began before it asked.
 type proxy struct {
-	lastID uint64
-	writes map[uint64]proxiedWrite
+	lastID  uint64
+	writes  map[uint64]proxiedWrite // given to the store
+	window  []startedWrite          // those of them that count against writeWindow, oldest first
+	writeAt time.Duration           // when the window has room at the latest, or never if nothing waits
+
+	// These wait for room in the window, oldest first. Creations come last, so that a crowd of newcomers joins only as fast
+	// as the store can take it beside the renewals of those who have joined.
+	queued, creations []queuedWrite
 
 	listings map[uint64][]caller // under way
 	waiting  []caller            // for the next
@@ -53,8 +67,19 @@ type proxiedWrite struct {
 	deletes bool
 }
 
+type startedWrite struct {
+	id     uint64
+	lateAt time.Duration
+}
+
+type queuedWrite struct {
+	caller
+	call    storecall.Call
+	startBy time.Duration // after that, its result would hardly reach the client in time
+}
+
 func newProxy() proxy {
-	return proxy{writes: map[uint64]proxiedWrite{}, listings: map[uint64][]caller{}, listAt: never, refreshAt: never}
+	return proxy{writes: map[uint64]proxiedWrite{}, listings: map[uint64][]caller{}, writeAt: never, listAt: never, refreshAt: never}
 }
 
 func (p *proxy) nextID() uint64 {
@@ -103,18 +128,52 @@ func (s *Server) handleCall(from string, c *call) error {
 		fail(errTooManyGuests)
 	case !g.seen.add(c.ID):
 		s.counters.CallsRepeated++
-	case c.IsList() && p.listers >= maxProxied, !c.IsList() && len(p.writes) >= maxProxied:
+	case c.IsList() && p.listers >= maxProxied, !c.IsList() && len(p.writes)+len(p.queued)+len(p.creations) >= maxProxied:
 		fail(errTooManyCalls)
 	case c.IsList():
 		p.waiting, p.listers = append(p.waiting, caller{guest: g, id: c.ID}), p.listers+1
 		s.maybeList()
 	default:
-		write := c.Call
-		write.ID, write.Timeout = p.nextID(), min(c.Timeout, s.config.Lease.StoreTimeout())
-		p.writes[write.ID] = proxiedWrite{caller: caller{guest: g, id: c.ID}, deletes: c.Value == nil}
-		s.host.Call(write)
+		timeout := min(c.Timeout, s.config.Lease.StoreTimeout())
+		write := queuedWrite{caller: caller{guest: g, id: c.ID}, call: c.Call, startBy: s.now + timeout/2}
+		write.call.Value, write.call.Timeout = bytes.Clone(c.Value), timeout
+		if c.Old == 0 && c.Value != nil {
+			p.creations = append(p.creations, write)
+		} else {
+			p.queued = append(p.queued, write)
+		}
+		s.maybeWrite()
 	}
 	return nil
+}
+
+// maybeWrite gives the store the writes for which the window has room, and fails those that have waited too long.
+func (s *Server) maybeWrite() {
+	p := &s.proxy
+	p.window = slices.DeleteFunc(p.window, func(w startedWrite) bool { return s.now >= w.lateAt })
+	p.queued = s.startWrites(p.queued)
+	p.creations = s.startWrites(p.creations)
+	if p.writeAt = never; len(p.queued)+len(p.creations) > 0 {
+		p.writeAt = p.window[0].lateAt
+	}
+}
+
+// startWrites returns what is left of the queue.
+func (s *Server) startWrites(queue []queuedWrite) []queuedWrite {
+	p := &s.proxy
+	for len(queue) > 0 && len(p.window) < writeWindow {
+		next := queue[0]
+		queue[0], queue = queuedWrite{}, queue[1:]
+		if s.now >= next.startBy {
+			s.reply(next.caller, &result{outcome: failed, problem: errStale.Error()})
+			continue
+		}
+		next.call.ID = p.nextID()
+		p.writes[next.call.ID] = proxiedWrite{caller: next.caller, deletes: next.call.Value == nil}
+		p.window = append(p.window, startedWrite{id: next.call.ID, lateAt: s.now + s.config.Lease.StoreOverlap()})
+		s.host.Call(next.call)
+	}
+	return queue
 }
 
 func (s *Server) maybeList() {
@@ -148,6 +207,8 @@ func (s *Server) Result(now time.Duration, outcome storecall.Result, storeID uin
 		if s.reply(write.caller, &reply); write.deletes && outcome.Err == nil {
 			p.refreshAt = min(p.refreshAt, now+s.config.Lease.DepartureDelay())
 		}
+		p.window = slices.DeleteFunc(p.window, func(w startedWrite) bool { return w.id == outcome.ID })
+		s.maybeWrite()
 		return
 	}
 	callers, excerpter := p.listings[outcome.ID], membership.NewExcerpter(outcome.Records)

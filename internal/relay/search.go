@@ -164,9 +164,9 @@ func (c *Client) maybeRedialPromptly(e *entry) {
 // handshake, which a member that is slow for its load can least afford.
 func (c *Client) shouldRedial(e *entry) bool {
 	switch {
-	case e.answered:
-		return !e.member.Equal(e.addr) // a member's own address leads to nobody else
-	case c.groupLease != 0 && e.member.String() != "":
+	case e.member.Equal(e.addr):
+		return false // a member's own address leads to nobody else, and the transport itself replaces a dead connection
+	case e.answered, c.groupLease != 0 && e.member.String() != "":
 		return true
 	}
 	return e.silences > 0 && e.silences%silencesPerDial == 0

@@ -81,7 +81,9 @@ func NewServer(config ServerConfig, host ServerHost) *Server {
 func (s *Server) Guests() int { return len(s.guests) }
 
 // Deadline returns when Tick is next needed.
-func (s *Server) Deadline() time.Duration { return min(s.sweepAt, s.proxy.listAt, s.proxy.refreshAt) }
+func (s *Server) Deadline() time.Duration {
+	return min(s.sweepAt, s.proxy.writeAt, s.proxy.listAt, s.proxy.refreshAt)
+}
 
 // Tick does what has fallen due. It reports whether a client has left, so that the member should list the store.
 func (s *Server) Tick(now time.Duration) (clientLeft bool) {
@@ -89,6 +91,7 @@ func (s *Server) Tick(now time.Duration) (clientLeft bool) {
 	if now >= s.sweepAt {
 		s.sweep()
 	}
+	s.maybeWrite()
 	s.maybeList()
 	if clientLeft = now >= s.proxy.refreshAt; clientLeft {
 		s.proxy.refreshAt = never
@@ -138,6 +141,16 @@ func (s *Server) termEpoch() uint64 {
 }
 
 func (s *Server) coordinates() bool { return s.coordinator.Equal(s.self) }
+
+// IsFromClient reports whether a packet that a member has received came straight from a client. It resets r.
+func IsFromClient(r *wire.Reader, packet []byte) bool {
+	if channel := wire.PeekChannel(packet); channel != wire.Envelopes {
+		return channel == wire.Relay
+	}
+	r.Reset(packet)
+	r.Reset(wire.DecodePacket(r).Body)
+	return leg(r.Uint()) == clientToRelay
+}
 
 // Receive handles a message of the Relay channel.
 func (s *Server) Receive(now time.Duration, from string, message []byte, sameGroup bool) error {

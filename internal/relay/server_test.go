@@ -150,3 +150,39 @@ func TestNoEnvelopeMakesAMemberSendToAStranger(t *testing.T) {
 		require.Empty(t, host.sentTo, "%+v", e)
 	}
 }
+
+func TestOnlyPacketsStraightFromAClientCountAsAClients(t *testing.T) {
+	isFromClient := func(channel wire.Channel, body []byte) bool {
+		return IsFromClient(wire.NewReader(nil), encodedPacket(wire.Packet{Channel: channel, Body: body}))
+	}
+	require.True(t, isFromClient(wire.Relay, callMessage(1, "")))
+	require.False(t, isFromClient(wire.Raft, callMessage(1, "")))
+	require.False(t, isFromClient(wire.Envelopes, nil))
+	for l := clientToRelay; l <= relayToClient; l++ {
+		require.Equal(t, l == clientToRelay, isFromClient(wire.Envelopes, encoded(&envelope{leg: l, packet: lockPacket})))
+	}
+}
+
+func encodedPacket(p wire.Packet) []byte {
+	w := wire.NewWriter()
+	p.Encode(w)
+	return w.Record()
+}
+
+func TestTheStoreIsGivenOnlySoManyWritesAtATimeAndNoneThatIsStale(t *testing.T) {
+	s, host := newTestServer()
+	for id := range uint64(4 * writeWindow) {
+		require.NoError(t, s.Receive(0, "c", callMessage(id+1, processKey), true))
+	}
+	require.Len(t, host.calls, writeWindow)
+	s.Result(0, storecall.Result{ID: host.calls[0].ID, Err: errStale}, 0)
+	require.Len(t, host.calls, writeWindow+1)
+
+	require.Equal(t, timing.Lease(lease).StoreOverlap(), s.Deadline(), "writes that hang make room")
+	s.Tick(s.Deadline())
+	require.Len(t, host.calls, 2*writeWindow+1)
+
+	s.Tick(timing.Lease(lease).StoreTimeout())
+	require.Len(t, host.calls, 2*writeWindow+1)
+	require.Len(t, host.messages, 2*writeWindow, "the one result, and a failure for each of the rest")
+}

@@ -35,3 +35,9 @@ func (l Lease) LongestRelaySearch() time.Duration { return 8 * l.Duration() }
 // DepartureDelay is how long after a client has left its relay has it taken out of the view. If another client joins
 // meanwhile, one view serves for both.
 func (l Lease) DepartureDelay() time.Duration { return l.Duration() / 100 }
+
+// Stretched returns a client's patience with a group whose latest answer took the given time. It stops growing at
+// Renewal, where a client that repeats a write costs the store no more than one that renews.
+func (l Lease) Stretched(patience, took time.Duration) time.Duration {
+	return max(patience, min(2*took, l.Renewal()))
+}

@@ -34,6 +34,10 @@ func (l Lease) BeaconTimeout() time.Duration { return l.Duration() / 2 }
 // Knock is the time between a newcomer's rounds of knocks.
 func (l Lease) Knock() time.Duration { return l.Duration() / 20 }
 
+// LongestKnock is the most to which that time grows for a client. It is below WelcomeValidity, so that its application
+// does not run out between two rounds.
+func (l Lease) LongestKnock() time.Duration { return l.Duration() / 5 }
+
 // WelcomeValidity is how long an answer to a knock shows that the newcomer can reach the member.
 func (l Lease) WelcomeValidity() time.Duration { return l.Duration() / 4 }
 

@@ -36,6 +36,7 @@ func TestLiveness(t *testing.T) {
 			{"a watcher's listings follow its renewals", l.Renewal(), l.WatcherListing()},
 			{"each of those listings sends a beacon", stretched(l.Beacon()), l.Renewal()},
 			{"one lost beacon makes nobody list", stretched(2 * l.Renewal()), l.BeaconTimeout()},
+			{"a client's application outlasts its longest pause", l.LongestKnock(), l.WelcomeValidity()},
 			{"a welcome outlasts several rounds of knocks", 3 * l.Knock(), l.WelcomeValidity()},
 			{"a live member is seen to renew", stretched(l.Renewal() + l.WatcherListing()), l.StillRenewing()},
 			{"all links are tested before anybody resigns", l.LinkSuspicion() + l.Renewal() + l.WatcherListing(), l.CutDelay()},

@@ -322,6 +322,52 @@ func TestAClientJoinsThoughTheFirstOfItsRelaysCannotReachIt(t *testing.T) {
 	})
 }
 
+func TestAClientThatIsKeptWaitingKnocksLessOftenThoughOthersJoin(t *testing.T) {
+	termsScript(t, outside(3), func(g *group) {
+		m, knocks := g.addClient(), 0
+		g.network.intercept = func(p *packet) bool {
+			isKnock := p.from == m && p.carried() == wire.Membership
+			if isKnock {
+				knocks++
+			}
+			return !isKnock
+		}
+		client := g.start(m)
+		g.await(1, func() bool { return knocks > 0 })
+		g.run(g.leases(1))
+
+		knocks = 0
+		for range 5 {
+			g.start(g.addClient())
+			g.run(g.leases(0.2))
+		}
+		assert.LessOrEqual(g.t, knocks, 2*6, "five rounds in a lease, each through both relays, and one to spare")
+		g.network.intercept = nil
+		g.await(0.3, client.serving)
+	})
+}
+
+func TestAClientOfASlowStoreWritesNoMoreOftenThanItRenews(t *testing.T) {
+	termsScript(t, outside(3), func(g *group) {
+		client, calls := g.connectClient(), 0
+		g.network.intercept = func(p *packet) bool {
+			if p.from == client.machine && p.isRelayed(relayedCall) {
+				calls++
+			}
+			if p.to == client.machine && p.isRelayed(relayedResult) {
+				g.agenda.add(g.now+g.leases(0.15), g.network.newPacket(p.from, p.to, p.bytes))
+				return false
+			}
+			return true
+		}
+		g.run(g.leases(1))
+		calls = 0
+		g.run(g.leases(2))
+		assert.InDelta(g.t, 10, calls, 1)
+		assert.True(g.t, client.serving())
+	})
+}
+
 func TestNobodyGetsAClientsLockBeforeItsLeaseIsOverWhenAllButTheWitnessesStop(t *testing.T) {
 	for name, returns := range map[string]bool{"the client stays away": false, "the client returns": true} {
 		t.Run(name, func(t *testing.T) {
