@@ -341,7 +341,7 @@ func TestAClientThatIsKeptWaitingKnocksLessOftenThoughOthersJoin(t *testing.T) {
 			g.start(g.addClient())
 			g.run(g.leases(0.2))
 		}
-		assert.LessOrEqual(g.t, knocks, 2*6, "five rounds in a lease, each through both relays, and one to spare")
+		assert.LessOrEqual(g.t, knocks, 2*2*6, "five rounds in a lease and one to spare, of a knock and an application through both relays")
 		g.network.intercept = nil
 		g.await(0.3, client.serving)
 	})
