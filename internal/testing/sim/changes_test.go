@@ -169,6 +169,49 @@ func TestRollCallsThatAreDelayedPastAChangeOfVotersDoNoHarm(t *testing.T) {
 	})
 }
 
+func TestPacketsOfAReleasedMemberThatAreDelayedPastAnUpgradeAndAChangeDoNoHarm(t *testing.T) {
+	for name, change := range map[string]func(*group) deployment{
+		"Lease":  func(g *group) deployment { return deployment{voters: g.machines[:3], lease: 2 * g.Lease} },
+		"Voters": func(g *group) deployment { return deployment{voters: g.machines[1:], formerVoters: g.machines[:3]} },
+	} {
+		// The log takes only one line at a time about a sender, so each channel has a run of its own.
+		for _, channel := range []wire.Channel{wire.RollCall, wire.Raft} {
+			t.Run(name+" and "+channelNames[channel], func(t *testing.T) {
+				play(t, atLevel2(embedded(4, 3)), 1, func(g *group) {
+					upgraded, changed, old := g.machines[3], g.machines[1], g.deployment
+					upgraded.level = membership.BaseLevel
+					var delayed []*packet
+					g.network.intercept = func(p *packet) bool {
+						if p.from == upgraded && p.to == changed && p.channel() == channel {
+							delayed = append(delayed, g.network.newPacket(p.from, p.to, p.bytes))
+						}
+						return true
+					}
+					g.assemble()
+					g.network.intercept = nil
+					g.NotEmpty(delayed)
+
+					o := g.operate()
+					o.slowest, upgraded.level = 2*g.Lease, membership.TermsLevel
+					o.roll([]*machine{upgraded})
+					g.deploy(change(g))
+					o.roll([]*machine{changed})
+					for _, p := range delayed {
+						g.network.launch(p)
+					}
+					g.run(g.Lease)
+					g.grantsWithin(1)
+					g.checkLogs()
+
+					// The same difference is held against a process that runs.
+					g.join(old.configure, withLease(g.Lease), func(c *member.Config) { c.Level = membership.BaseLevel })
+					g.await(promptly, func() bool { return len(changed.process.complaints) > 0 })
+				})
+			})
+		}
+	}
+}
+
 func TestFailoverFollowsALeaseThatIsChangedOneMemberAtATime(t *testing.T) {
 	for name, s := range map[string]setup{"embedded": embedded(4, 3), "outside": outside(4)} {
 		s.Lease = time.Second

@@ -26,8 +26,9 @@ type process struct {
 	member *member.Member
 	clock  clock
 
-	released bool       // it runs at level 1
-	lists    [][]string // its Voters and its FormerVoters
+	released        bool       // it runs at level 1
+	lists           [][]string // its Voters and its FormerVoters
+	configuredLease time.Duration
 
 	pacer     *pacer.Pacer
 	outbox    *pacer.Outbox
@@ -67,6 +68,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	}
 	w.logf("%s starts at level %d, with a clock rate of %v", m.addr, config.Level, p.clock.rate)
 	p.released, p.lists = config.Level < membership.TermsLevel, [][]string{config.Voters, config.FormerVoters}
+	p.configuredLease = config.Settings.Lease
 	m.process, m.unplugged, w.processes = p, false, append(w.processes, p)
 	p.member = member.New(config, p, p.time())
 	p.pacer = pacer.New(p.member, timing.Lease(p.member.Lease()))
@@ -92,16 +94,28 @@ func (p *process) do(f func()) {
 // after is do, later.
 func (p *process) after(d time.Duration, f func()) { p.world.after(d, func() { p.do(f) }) }
 
-// receive hands a packet to the member. A roll call can be delayed for longer than both rolls of a change of voters take.
-// Its receiver cannot tell it from that of a process which still runs with the old list alone, and rightly reports that
-// list, so this does not count as a complaint.
+// receive hands a packet to the member. A packet can be delayed until its sender has ended and the operator has gone on to
+// settings that the sender would not fit. Its receiver cannot tell it from that of a process which still runs, and rightly
+// reports the difference, so this does not count as a complaint.
 func (p *process) receive(packet *packet) {
 	earlier := len(p.complaints)
 	p.member.Receive(p.time(), packet.from.addr, packet.bytes)
-	if len(p.complaints) == earlier+1 && strings.Contains(p.complaints[earlier], "Config.Voters is") &&
-		packet.channel() == wire.RollCall && packet.sender.dead && !p.sharesListWith(packet.sender) {
+	if len(p.complaints) == earlier+1 && packet.sender.dead && p.isTrueMismatch(p.complaints[earlier], packet) {
 		p.complaints = p.complaints[:earlier]
 	}
+}
+
+// isTrueMismatch reports whether a line of the log names a difference that does keep the packet's sender and this process
+// apart. A released process needs the same Lease and Voters. For any other, one list in common is enough.
+func (p *process) isTrueMismatch(line string, packet *packet) bool {
+	sender := packet.sender
+	leaseDiffers := sender.released && sender.configuredLease != p.configuredLease
+	votersDiffer := sender.released && !slices.Equal(sender.lists[0], p.lists[0])
+	if packet.channel() != wire.RollCall {
+		return (leaseDiffers || votersDiffer) && strings.Contains(line, "its Group, Lease or Voters differ")
+	}
+	return leaseDiffers && strings.Contains(line, "Config.Lease is") ||
+		(votersDiffer || !p.sharesListWith(sender)) && strings.Contains(line, "Config.Voters is")
 }
 
 func (p *process) sharesListWith(other *process) bool {
