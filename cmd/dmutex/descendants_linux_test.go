@@ -62,6 +62,12 @@ func TestNoDescendantRunsBesideTheSuccessor(t *testing.T) {
 	})
 }
 
+func TestASupervisorThatIsNeverSentACommandEndsInSilence(t *testing.T) {
+	t.Parallel()
+	p := prepare(t, nil, supervisorCommand, "0") // its standard input is empty, like the connection to a run that was killed
+	assert.Empty(t, p.start().exits(0).stderr.String())
+}
+
 func supervisorOf(t *testing.T, run *process) int {
 	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", run.Process.Pid))
 	require.NoError(t, err)

@@ -16,7 +16,8 @@ type job struct {
 	args, env []string
 	signals   <-chan os.Signal // to pass on to the command
 	lost      <-chan struct{}  // closed when the lock is lost
-	grace     time.Duration    // how long the other processes may outlast the command
+	headStart *headStart
+	grace     time.Duration // how long the other processes may outlast the command
 }
 
 // An outcome says how a job ended.

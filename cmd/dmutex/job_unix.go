@@ -42,16 +42,16 @@ type runningJob struct {
 func (j job) run() (outcome, error) {
 	r := &runningJob{job: j, terminal: openTerminal(), pollInterval: firstPollInterval}
 	r.lentTerminal = r.terminal.isInteractive()
-	r.tree.spared = inheritedChildren()
 	adoptOrphans()
 	resistSuspension()
 
 	var err error
-	r.supervisor, err = startSupervisor(j.env, startRequest{Args: j.args, Foreground: r.lentTerminal})
+	r.supervisor, r.tree.spared, err = j.headStart.claim(j.env)
 	if err != nil {
 		return outcome{}, exit{exitCannotRun, fmt.Errorf("cannot run %q: starting its supervisor: %w", j.args[0], err)}
 	}
 	r.tree.root = r.supervisor.process.Pid
+	r.supervisor.begin(startRequest{Args: j.args, Env: j.env, Foreground: r.lentTerminal})
 	allowTerminalUseInBackground()
 
 	r.awaitEnd()

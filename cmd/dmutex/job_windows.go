@@ -18,6 +18,13 @@ func asksToStop(os.Signal) bool { return true }
 // passToCaller has nothing to do, because the console interrupts all of its processes.
 func (interruption) passToCaller(int) {}
 
+// A headStart does nothing, as there is no supervisor to start.
+type headStart struct{}
+
+func takeHeadStart([]string) *headStart { return nil }
+
+func (*headStart) cancel() {}
+
 // run passes on no signal, because the console has already sent it to the command.
 func (j job) run() (outcome, error) {
 	path, err := findCommand(j.args[0])

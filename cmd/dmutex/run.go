@@ -98,6 +98,8 @@ func run(args []string) error {
 
 // runUnderLock joins, locks, runs the command, and leaves. The command's status comes back as an exit error, even zero.
 func (r *runner) runUnderLock() error {
+	headStart := takeHeadStart(environmentWithoutSecret())
+	defer headStart.cancel()
 	if err := r.openTransport(newLogger(zap.ErrorLevel)); err != nil {
 		return err
 	}
@@ -118,7 +120,7 @@ func (r *runner) runUnderLock() error {
 	if err != nil {
 		return err
 	}
-	return r.runCommand(hold)
+	return r.runCommand(hold, headStart)
 }
 
 func (r *runner) interruptedBy(signal os.Signal) error {
@@ -210,7 +212,7 @@ func untilSignal(signals <-chan os.Signal) (context.Context, func() os.Signal) {
 }
 
 // runCommand returns only when none of the command's processes is left to act without the lock.
-func (r *runner) runCommand(hold *dmutex.Hold) error {
+func (r *runner) runCommand(hold *dmutex.Hold, headStart *headStart) error {
 	minHoldOver := time.After(r.minHold)
 	r.reenterDirectory()
 	if hold.Err() != nil {
@@ -218,6 +220,7 @@ func (r *runner) runCommand(hold *dmutex.Hold) error {
 	}
 	result, err := job{
 		args: r.command, env: r.commandEnvironment(hold), signals: r.signals, lost: hold.Context().Done(), grace: r.config.Lease,
+		headStart: headStart,
 	}.run()
 	r.interruption = result.interruption
 	switch {
@@ -260,11 +263,18 @@ func (r *runner) reenterDirectory() {
 	}
 }
 
-// commandEnvironment returns run's own environment, without the secret and with the hold's token and slot.
-func (r *runner) commandEnvironment(hold *dmutex.Hold) []string {
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+func environmentWithoutSecret() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return strings.EqualFold(name, secretVariable)
+	})
+}
+
+// commandEnvironment returns run's own environment, without the secret and with the hold's token and slot. These replace
+// those of an enclosing run, since programs differ in which of two equal names they read.
+func (r *runner) commandEnvironment(hold *dmutex.Hold) []string {
+	env := slices.DeleteFunc(environmentWithoutSecret(), func(entry string) bool {
+		return strings.HasPrefix(entry, "DMUTEX_TOKEN=") || r.limit > 0 && strings.HasPrefix(entry, "DMUTEX_SLOT=")
 	})
 	if r.limit > 0 {
 		env = append(env, fmt.Sprintf("DMUTEX_SLOT=%d", hold.Slot()))

@@ -14,7 +14,7 @@ import (
 // A startRequest is the one message from run to its supervisor. The command is not among the supervisor's arguments,
 // so that whoever kills processes by the command's name does not hit the supervisor too.
 type startRequest struct {
-	Args       []string
+	Args, Env  []string
 	Foreground bool // the command starts with the terminal
 }
 
@@ -45,7 +45,8 @@ type supervisorProcess struct {
 	noChildren chan struct{} // closed when run has no child at all
 }
 
-func startSupervisor(env []string, request startRequest) (*supervisorProcess, error) {
+// startSupervisor starts a supervisor, which waits for begin.
+func startSupervisor(env []string) (*supervisorProcess, error) {
 	self, err := ownExecutable()
 	if err != nil {
 		return nil, err
@@ -70,13 +71,16 @@ func startSupervisor(env []string, request startRequest) (*supervisorProcess, er
 		return nil, err
 	}
 
-	s := &supervisorProcess{
+	return &supervisorProcess{
 		process: command.Process, connection: connection,
 		reports: make(chan report), reaped: make(chan struct{}), noChildren: make(chan struct{}),
-	}
+	}, nil
+}
+
+// begin has the supervisor start the command.
+func (s *supervisorProcess) begin(request startRequest) {
 	go s.converse(request)
 	go s.reapChildren()
-	return s, nil
 }
 
 func (s *supervisorProcess) converse(request startRequest) {

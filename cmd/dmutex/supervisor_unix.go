@@ -44,7 +44,9 @@ func supervise(args []string) error {
 	adoptOrphans()
 
 	connection, request, err := receiveRequest(args)
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		return nil // run was killed before it had the lock
+	} else if err != nil {
 		return usageErrorf("%s is only for dmutex run: %w", supervisorCommand, err)
 	}
 	runEnded := make(chan struct{})
@@ -90,7 +92,7 @@ func (s *supervisor) start(request startRequest) {
 	}
 	dieWithParent(attributes)
 
-	pid, err := startCommand(request.Args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: attributes})
+	pid, err := startCommand(request.Args, &syscall.ProcAttr{Env: request.Env, Files: []uintptr{0, 1, 2}, Sys: attributes})
 	allowTerminalUseInBackground()
 	if err != nil {
 		say("%s", describe(err))

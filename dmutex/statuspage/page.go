@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/godmutex/go-dmutex/dmutex"
@@ -35,13 +36,16 @@ var (
 	//go:embed page.js
 	script string
 
-	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(style) },
-		"script": func() template.JS { return template.JS(script) },
-		"text":   status.Text,
-		"age":    status.Age,
-		"number": number,
-	}).Parse(markup))
+	// Parsing waits for the first request, or it would slow the start of every program that links this package.
+	pageTemplate = sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("page").Funcs(template.FuncMap{
+			"style":  func() template.CSS { return template.CSS(style) },
+			"script": func() template.JS { return template.JS(script) },
+			"text":   status.Text,
+			"age":    status.Age,
+			"number": number,
+		}).Parse(markup))
+	})
 
 	policy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; "+
 		"form-action 'self'; base-uri 'none'", digest(style), digest(script))

@@ -99,7 +99,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", policy)
 		w.WriteHeader(code)
-		_ = pageTemplate.Execute(w, newPage(h.node.Addr(), r, filter))
+		_ = pageTemplate().Execute(w, newPage(h.node.Addr(), r, filter))
 	}
 }
 
