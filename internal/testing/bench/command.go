@@ -22,7 +22,8 @@ const (
 )
 
 var (
-	wholeCommand = metric{name: "command", unit: "ms", isCost: true}
+	inTurn = metric{name: "taking turns", unit: "ms", isCost: true}
+	inARow = metric{name: "in a row", unit: "ms", isCost: true}
 
 	// busy is an application whose every Lock needs the coordinator.
 	busy = workload{goroutines: 1, everywhere: true}
@@ -93,8 +94,16 @@ func (c *commandRun) measure(ctx context.Context, cell system, servers *serverSe
 		defer (*g).close()
 	}
 	etcdctl := commandLine{"etcdctl", "--endpoints", servers.specOf(threeEtcds).Servers[0], "lock", "x", "true"}
+	timeBoth := func(m metric, runs int) error {
+		return errors.Join(c.time(ctx, cell, m, runs, c.runVia(own)), c.time(ctx, threeEtcds, m, runs, etcdctl))
+	}
 	for range c.rounds {
-		if err := errors.Join(c.time(ctx, cell, c.runVia(own)), c.time(ctx, threeEtcds, etcdctl)); err != nil {
+		for range runsInARow {
+			if err := timeBoth(inTurn, 1); err != nil {
+				return err
+			}
+		}
+		if err := timeBoth(inARow, runsInARow); err != nil {
 			return err
 		}
 	}
@@ -116,13 +125,13 @@ func (c *commandRun) runVia(g *group) commandLine {
 	return commandLine{c.program, "run", "--via", strings.Join(g.addrs(), ","), "--group", g.spec.Group, "x", "--", "true"}
 }
 
-func (c *commandRun) time(ctx context.Context, s system, command commandLine) error {
-	for range runsInARow {
+func (c *commandRun) time(ctx context.Context, s system, m metric, runs int, command commandLine) error {
+	for range runs {
 		began := time.Now()
 		if err := command.run(ctx); err != nil {
 			return err
 		}
-		c.results.add(s, wholeCommand, 1e3*time.Since(began).Seconds())
+		c.results.add(s, m, 1e3*time.Since(began).Seconds())
 	}
 	return nil
 }
@@ -153,19 +162,20 @@ func (c *commandRun) tables(cells []system) string {
 	var times, tails [][]string
 	var goals []target
 	for _, s := range append(cells, threeEtcds) {
-		times = append(times, []string{s.label, number(r.median(s, wholeCommand)), number(slices.Max(r.of(s, wholeCommand)))})
+		times = append(times, []string{s.label, number(r.median(s, inTurn)), number(r.median(s, inARow))})
 	}
 	for _, s := range cells {
 		tails = append(tails, []string{
 			s.label, withSpread(r.of(s, undisturbed)), withSpread(r.of(s, besideRuns)), withSpread(r.of(s, sharingItsOwn)),
 		})
 		goals = append(goals,
-			target{"command: " + s.label + " ÷ etcdctl", r.median(s, wholeCommand) / r.median(threeEtcds, wholeCommand), 1, true},
+			target{"taking turns: " + s.label + " ÷ etcdctl", r.median(s, inTurn) / r.median(threeEtcds, inTurn), 1, true},
+			target{"in a row: " + s.label + " ÷ etcdctl", r.median(s, inARow) / r.median(threeEtcds, inARow), 1, true},
 			target{"p99: " + s.label + ", with the commands ÷ alone", r.median(s, sharingItsOwn) / r.median(s, undisturbed), 2, true})
 	}
 	var d document
 	d.paragraph("%s. Every command succeeded, and no member lost a lease.", machine())
-	d.table("One command that locks, runs true and unlocks", []string{"System", "median, ms", "worst, ms"}, times)
+	d.table("One command that locks, runs true and unlocks: the median in ms", []string{"System", inTurn.name, inARow.name}, times)
 	d.table(fmt.Sprintf("A busy application's Lock: the worst member's p99 in µs (rounds: %d of %v)", c.rounds, c.duration),
 		[]string{"System", undisturbed.name, besideRuns.name, sharingItsOwn.name}, tails)
 	writeTargets(&d, goals)

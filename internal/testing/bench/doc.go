@@ -86,7 +86,8 @@
 // # Command
 //
 // With -command, which needs etcdctl and the go tool, each command takes a free lock and runs true(1). It is timed from
-// its start to its exit, ten times in a row in each round. Then the three members of a group lock new names without a
+// its start to its exit. In each round the two take turns ten times, and then each runs ten times in a row, where dmutex
+// is limited by how often a group may write a view. Then the three members of a group lock new names without a
 // pause, while twenty commands a second start. Starting those processes takes processor time from the application
 // whatever they do, so it is also measured while the commands go to another group.
 package main
