@@ -21,8 +21,8 @@ type gatherer struct {
 	names     list.Walkable[*claimedName] // in the order in which they are published
 	lastIndex uint64
 
-	publishing  []int // the members that have not been sent all the claims yet
-	unconfirmed []int // those that have been, and have not acknowledged it
+	publishing  []int // the other members, until they have all been sent all the claims
+	unconfirmed []int // after that, those that have not acknowledged it
 }
 
 // An audience is a member as the gatherer sees it.
@@ -82,10 +82,13 @@ func (g *gatherer) handleReportDone(from int) {
 	}
 }
 
-// continuePublishing sends claims to the members whose links have room, and reports whether it sent any.
+// continuePublishing sends claims to the members whose links have room, and reports whether it sent anything.
+//
+// The view opens for all of them together. Otherwise a short-lived member could lock and leave while the others still wait
+// for their claims, and the next view would start them from the beginning.
 func (g *gatherer) continuePublishing() (worked bool) {
-	r := g.run
-	for i, member := range slices.Backward(g.publishing) {
+	r, allSent := g.run, true
+	for _, member := range slices.Backward(g.publishing) {
 		a := &g.members[member]
 		for ; !a.walk.Done() && r.link.HasRoomForBulk(member) && r.config.Budget.Left(); worked = true {
 			n := a.walk.Next()
@@ -94,13 +97,17 @@ func (g *gatherer) continuePublishing() (worked bool) {
 				r.send(member, &message{topic: wire.TopicClaim, name: n.name, member: int(c.member), mode: c.mode, holding: c.holding})
 			}
 		}
-		if a.walk.Done() {
-			r.send(member, &message{topic: wire.TopicOpen})
-			a.openMark, worked = r.link.Mark(member), true
-			g.publishing, g.unconfirmed = slices.Delete(g.publishing, i, i+1), append(g.unconfirmed, member)
-		}
+		allSent = allSent && a.walk.Done()
 	}
-	return worked
+	if !allSent || len(g.publishing) == 0 {
+		return worked
+	}
+	for _, member := range slices.Backward(g.publishing) {
+		r.send(member, &message{topic: wire.TopicOpen})
+		g.members[member].openMark = r.link.Mark(member)
+	}
+	g.publishing, g.unconfirmed = nil, g.publishing
+	return true
 }
 
 func (g *gatherer) openEverywhere() bool {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -145,6 +146,32 @@ func TestAHandOverOfLongNamesCompletesInMemoryProportionalToThem(t *testing.T) {
 		g.Less(peak-before, int64(3*names*nameBytes), "more than a copy of the names for each member")
 		g.LessOrEqual(holder.member.Counters().Engine.Views-views, uint64(3), "views")
 		g.handOn(holds[names-1], g.queue(free.process, holds[names-1].names[0], exclusive))
+	})
+}
+
+// If the view opened for one member after another, the first could lock and leave, and so start the hand-over afresh.
+func TestAViewOpensForAllMembersTogetherThoughTheGathererIsShortOfTime(t *testing.T) {
+	s := outside(6)
+	s.Algorithm, s.Limits.VisitsPerEvent, s.stepDelay = catalog.RicartAgrawala, 8, time.Millisecond
+	play(t, s, 0, func(g *group) {
+		g.assemble()
+		g.holdMany(1000, "name ", g.at(1))
+		newcomer := g.join()
+		g.await(1, newcomer.member.Joined)
+		g.await(1, func() bool {
+			return !slices.ContainsFunc(g.lockers(), func(p *process) bool { return p.epoch != newcomer.epoch })
+		})
+		began := g.now
+		var requests []*request
+		for _, p := range g.lockers() {
+			if p != g.at(0) { // the gatherer needs no claims sent
+				requests = append(requests, p.lock("of "+p.addr))
+			}
+		}
+		g.await(2, func() bool { return slices.ContainsFunc(requests, (*request).held) })
+		first := g.now
+		g.await(2, func() bool { return !slices.ContainsFunc(requests, (*request).waiting) })
+		g.Less(g.now-first, (first-began)/4)
 	})
 }
 
