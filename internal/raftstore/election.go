@@ -144,6 +144,9 @@ func (v *voter) noteRaftMessage(from *peer, m *pb.Message) {
 		if address.Compare(from.addr, v.self) < 0 && m.GetFrom() != v.heardFrom && slices.ContainsFunc(r.output.messages, grantsPreVote) {
 			v.yieldUntil = v.now + max(v.pace.RaftElection()/4, v.roundTrip)
 		}
+		if v.awaitsDismissal() && !v.hasLeader() && slices.ContainsFunc(r.output.messages, refusesPreVote) {
+			v.campaigns = max(v.campaigns, hastyCampaigns) // the sender's log is too short, so waiting for it is useless
+		}
 	}
 }
 
@@ -155,7 +158,8 @@ func (v *voter) yields(m *pb.Message) bool {
 	return grantsPreVote(m) && v.campaigns <= hastyCampaigns && v.now < v.yieldUntil
 }
 
-func grantsPreVote(m *pb.Message) bool { return m.GetType() == pb.MsgPreVoteResp && !m.GetReject() }
+func grantsPreVote(m *pb.Message) bool  { return m.GetType() == pb.MsgPreVoteResp && !m.GetReject() }
+func refusesPreVote(m *pb.Message) bool { return m.GetType() == pb.MsgPreVoteResp && m.GetReject() }
 
 func (v *voter) leaderChanged() {
 	v.dismissCallers()

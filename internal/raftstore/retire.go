@@ -66,7 +66,10 @@ func (v *voter) continueRetiring() {
 		v.sayGoodbye(false)
 	case v.leading():
 		if successor := v.bestSuccessor(); successor == raft.None {
-			v.sayGoodbye(false)
+			// A leader that has only just been elected may not have heard from those that stay.
+			if v.now >= v.leaderSince+v.followerPatience() {
+				v.sayGoodbye(false)
+			}
 		} else if asked, ok := v.replica.state.find(v.successor); !ok || !v.peer(asked.addr).stays() {
 			v.successor = successor
 			v.drive(func(raw *raft.RawNode) { raw.TransferLeader(successor) })

@@ -360,3 +360,27 @@ func TestLevel1VoterInAnotherGroupDoesNotKeepTheRosterShrunk(t *testing.T) {
 	w.start(1)
 	w.await(lease/2, "all to vote", w.allVoting)
 }
+
+func TestLeaderThatLeavesRightAfterItsElectionStillHandsOver(t *testing.T) {
+	w := openWorld(t, 3, 1)
+	w.members[2].packetLag = 5 * roundTrip
+	w.retire(0)
+	w.await(10*roundTrip, "the transfer", func() bool { return w.leader() == 1 })
+	w.retire(1)
+	w.await(lease/20, "the voter that stays to lead", func() bool { return w.leader() == 2 })
+	w.stopCleanly(0)
+	w.stopCleanly(1)
+	w.mustSwap(3, "key", 0, []byte("value"))
+}
+
+func TestVoterThatLeavesCampaignsOnceItHasRefusedAShorterLog(t *testing.T) {
+	w := openWorld(t, 3, 1)
+	w.isolate(2)
+	w.mustSwap(3, "key", 0, []byte("value"))
+	w.stop(0)
+	w.route = nil
+	w.retire(1)
+	w.await(lease/4, "an election", func() bool { return w.leader() >= 0 })
+	w.stopCleanly(1)
+	require.Len(t, w.mustList(3), 1)
+}
