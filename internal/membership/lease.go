@@ -98,7 +98,12 @@ func (l *leaseHolder) write(cuts cutReport) {
 	own.nextWriteAt = l.now.Mono + l.lease.StoreOverlap()
 	if l.config.Client {
 		// If a thousand clients each repeated a write that is only slow, the store would never catch up.
-		own.nextWriteAt = l.now.Mono + l.lease.Stretched(l.lease.StoreOverlap(), l.writeTook)
+		// They lose that patience as their leases run out, so that a short outage costs a client no more than a member.
+		pause := l.lease.Stretched(l.lease.StoreOverlap(), l.writeTook)
+		if l.held() {
+			pause = min(pause, l.left(l.now)/3)
+		}
+		own.nextWriteAt = max(own.nextWriteAt, l.now.Mono+pause)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
@@ -365,6 +366,30 @@ func TestAClientOfASlowStoreWritesNoMoreOftenThanItRenews(t *testing.T) {
 		g.run(g.leases(2))
 		assert.InDelta(g.t, 10, calls, 1)
 		assert.True(g.t, client.serving())
+	})
+}
+
+func TestAClientOfASlowStoreKeepsItsLeaseThroughAShortOutage(t *testing.T) {
+	termsScript(t, outside(3), func(g *group) {
+		client := g.connectClient()
+		var lastCall, outageFrom, outageUntil time.Duration
+		g.network.intercept = func(p *packet) bool {
+			if p.from == client.machine && p.isRelayed(relayedCall) {
+				lastCall = g.now
+				return g.now < outageFrom || g.now >= outageUntil
+			}
+			if p.to == client.machine && p.isRelayed(relayedResult) {
+				g.agenda.add(g.now+g.leases(0.11), g.network.newPacket(p.from, p.to, p.bytes))
+				return false
+			}
+			return true
+		}
+		g.run(g.leases(1))
+		outageFrom, outageUntil = lastCall+g.leases(0.19), lastCall+g.leases(0.61)
+		for range 100 {
+			g.run(g.leases(0.01))
+			require.True(g.t, client.serving())
+		}
 	})
 }
 
