@@ -161,7 +161,7 @@ func (s *Server) maybeWrite() {
 // startWrites returns what is left of the queue.
 func (s *Server) startWrites(queue []queuedWrite) []queuedWrite {
 	p := &s.proxy
-	for len(queue) > 0 && len(p.window) < writeWindow {
+	for len(queue) > 0 && (len(p.window) < writeWindow || s.now >= queue[0].startBy) {
 		next := queue[0]
 		queue[0], queue = queuedWrite{}, queue[1:]
 		if s.now >= next.startBy {

@@ -186,3 +186,19 @@ func TestTheStoreIsGivenOnlySoManyWritesAtATimeAndNoneThatIsStale(t *testing.T) 
 	require.Len(t, host.calls, 2*writeWindow+1)
 	require.Len(t, host.messages, 2*writeWindow, "the one result, and a failure for each of the rest")
 }
+
+func TestStaleCreationsFailThoughRenewalsFillTheWindow(t *testing.T) {
+	s, host := newTestServer()
+	timeout := timing.Lease(lease).StoreTimeout()
+	for id := range uint64(8 * writeWindow) {
+		require.NoError(t, s.Receive(0, "c", callMessage(id+1, processKey), true))
+	}
+	s.proxy.creations = []queuedWrite{s.proxy.queued[0]}
+	for i := range s.proxy.queued {
+		s.proxy.queued[i].startBy = 2 * timeout
+	}
+	s.Tick(timeout / 2)
+	require.NotEmpty(t, s.proxy.queued)
+	require.Empty(t, s.proxy.creations)
+	require.Len(t, host.messages, 1)
+}
