@@ -56,8 +56,10 @@ func (t *TCP) handshake(
 	if err := s.SetDeadline(time.Now().Add(limit)); err != nil {
 		return nil, err
 	}
+	securing, cancel := context.WithTimeout(s.ctx, limit)
+	defer cancel()
 	c := &conn{socket: s}
-	if c.stream, err = t.security.secure(s, dialledHost); err != nil {
+	if c.stream, err = t.security.secure(securing, s, dialledHost); err != nil {
 		return nil, err
 	}
 	c.frames = newFrameReader(c)

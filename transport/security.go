@@ -2,6 +2,7 @@ package transport
 
 import (
 	"cmp"
+	"context"
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/rand"
@@ -98,7 +99,7 @@ func (s security) permit(addr *net.TCPAddr) error {
 }
 
 // secure runs the TLS handshake, if there is one. dialled is the host that was dialled, and empty on the other side.
-func (s security) secure(raw net.Conn, dialled string) (net.Conn, error) {
+func (s security) secure(ctx context.Context, raw net.Conn, dialled string) (net.Conn, error) {
 	if s.mode == modePlain {
 		return raw, nil
 	}
@@ -106,7 +107,7 @@ func (s security) secure(raw net.Conn, dialled string) (net.Conn, error) {
 	if err != nil {
 		return nil, misconfiguration{err}
 	}
-	paced := &turnTaker{Conn: raw}
+	paced := &turnTaker{Conn: raw, giveUp: ctx.Done()}
 	defer paced.finish()
 	if dialled == "" {
 		server := tls.Server(paced, config)
@@ -115,7 +116,9 @@ func (s security) secure(raw net.Conn, dialled string) (net.Conn, error) {
 	config = config.Clone()
 	config.ServerName = cmp.Or(config.ServerName, dialled)
 	client := tls.Client(paced, config)
-	paced.take() // the dialler makes its keys before it has read anything
+	if err := paced.take(); err != nil { // the dialler makes its keys before it has read anything
+		return nil, err
+	}
 	return client, s.explain(client.Handshake())
 }
 

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"net"
+	"os"
 	"runtime"
 	"sync"
 	"time"
@@ -22,8 +23,9 @@ var turns = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 // slow or silent delays nobody.
 type turnTaker struct {
 	net.Conn
-	endTurn  func() // nil without a turn
-	finished bool   // the handshake is over
+	giveUp   <-chan struct{} // closed when the handshake is aborted or out of time
+	endTurn  func()          // nil without a turn
+	finished bool            // the handshake is over
 }
 
 func (t *turnTaker) Read(p []byte) (int, error) {
@@ -32,20 +34,29 @@ func (t *turnTaker) Read(p []byte) (int, error) {
 	}
 	t.yield()
 	n, err := t.Conn.Read(p)
-	if err == nil {
-		t.take()
+	if err != nil {
+		return n, err
 	}
-	return n, err
+	if err := t.take(); err != nil {
+		return 0, err
+	}
+	return n, nil
 }
 
-func (t *turnTaker) take() {
-	turns <- struct{}{}
+// take waits for a turn. A handshake that is given up leaves the queue, so no turn goes to a connection that is dead.
+func (t *turnTaker) take() error {
+	select {
+	case turns <- struct{}{}:
+	case <-t.giveUp:
+		return &net.OpError{Op: "read", Net: "tcp", Err: os.ErrDeadlineExceeded}
+	}
 	release := sync.OnceFunc(func() { <-turns })
 	timer := time.AfterFunc(longestTurn, release)
 	t.endTurn = func() {
 		timer.Stop()
 		release()
 	}
+	return nil
 }
 
 func (t *turnTaker) yield() {

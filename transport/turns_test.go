@@ -24,10 +24,26 @@ func TestAHandshakeWaitsForATurn(t *testing.T) {
 	server.next(t)
 }
 
+func TestCloseEndsAHandshakeThatWaitsForATurn(t *testing.T) {
+	cfg := TCPConfig{Secret: []byte("sixteen bytes or more")}
+	server, client := newMember(t, cfg), newClient(t, cfg)
+	for range cap(turns) {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+	}
+	client.Send(server.Addr(), nil)
+	require.Eventually(t, func() bool {
+		server.mu.RLock()
+		defer server.mu.RUnlock()
+		return len(server.handshakes) > 0 && server.handshakes[0].speaksProtocol.Load()
+	}, 10*time.Second, time.Millisecond)
+	require.NoError(t, client.Close())
+}
+
 func TestAHandshakeHasNoTurnWhileItWaitsForItsPeer(t *testing.T) {
 	var taker turnTaker
 	taker.Conn = readHook{hook: func() { require.Nil(t, taker.endTurn) }}
-	taker.take()
+	require.NoError(t, taker.take())
 	_, err := taker.Read(nil)
 	require.NoError(t, err)
 	require.NotNil(t, taker.endTurn)
@@ -50,7 +66,7 @@ func (r readHook) Read([]byte) (int, error) {
 
 func TestHandshakesThatBlockInTheirTurnsDoNotStopTheOthers(t *testing.T) {
 	for range cap(turns) {
-		new(turnTaker).take()
+		require.NoError(t, new(turnTaker).take())
 	}
 	cfg := TCPConfig{Secret: []byte("sixteen bytes or more")}
 	newClient(t, cfg).reaches(t, newMember(t, cfg))
