@@ -37,6 +37,9 @@ type Config struct {
 	// StoreAddrs are the addresses of the outside store, which members in Namespaces could not reach otherwise.
 	StoreAddrs []string
 
+	// PoolGoroutines is how many goroutines the outside store's client may keep for its idle connections.
+	PoolGoroutines int
+
 	// Clients is how many more processes join as clients, each through a round-robin balancer in front of the members.
 	// The Network must have room for them.
 	Clients int

@@ -12,6 +12,8 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"runtime/pprof"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -191,5 +193,7 @@ func (m *member) measure() {
 	runtime.GC() // the second empties every sync.Pool
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
-	m.reports.send(report{Kind: measured, Usage: &Usage{memory.HeapAlloc, runtime.NumGoroutine(), m.node.Stats()}})
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // a Builder cannot fail
+	m.reports.send(report{Kind: measured, Usage: &Usage{memory.HeapAlloc, runtime.NumGoroutine(), stacks.String(), m.node.Stats()}})
 }

@@ -80,6 +80,7 @@ type report struct {
 type Usage struct {
 	Heap       uint64
 	Goroutines int
+	Stacks     string // of those goroutines, so that a leak can be found from the failure alone
 	Stats      dmutex.Stats
 }
 

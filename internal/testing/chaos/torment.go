@@ -67,7 +67,7 @@ func (g *Group) Torment(d time.Duration) {
 	before := g.Usage(elder)
 	struck := g.strikeFor(d, elder)
 	after := g.Usage(elder)
-	assert.NoError(g.t, checkGrowth(before, after, len(g.processes)-1), "member %d", elder)
+	assert.NoError(g.t, checkGrowth(before, after, (len(g.processes)-1)*goroutineSlackPerPeer+g.PoolGoroutines), "member %d", elder)
 	g.t.Logf("%d faults; %s; over %d views, heap %d to %d KiB and goroutines %d to %d",
 		struck, g.tally(), after.Stats.Views, before.Heap>>10, after.Heap>>10, before.Goroutines, after.Goroutines)
 }
@@ -131,12 +131,12 @@ func (g *Group) pickVictim() int {
 	}).member
 }
 
-func checkGrowth(before, after Usage, peers int) error {
+func checkGrowth(before, after Usage, goroutineSlack int) error {
 	switch {
 	case after.Heap > before.Heap+heapSlack:
 		return fmt.Errorf("the heap grew from %d to %d bytes", before.Heap, after.Heap)
-	case after.Goroutines > before.Goroutines+peers*goroutineSlackPerPeer:
-		return fmt.Errorf("the goroutines grew from %d to %d", before.Goroutines, after.Goroutines)
+	case after.Goroutines > before.Goroutines+goroutineSlack:
+		return fmt.Errorf("the goroutines grew from %d to %d:\n%s", before.Goroutines, after.Goroutines, after.Stacks)
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func TestChaosWhileTheStoreLosesItsLeader(t *testing.T) {
 		chaos.EachAlgorithm(t, func(t *testing.T, algorithm dmutex.Algorithm) {
 			cfg := chaos.Config{
 				Members: members, Clients: chaos.ClientsUnder(algorithm), Store: d.description, StoreAddrs: d.Addrs(),
-				Algorithm: algorithm, Revocations: true,
+				PoolGoroutines: d.poolGoroutines, Algorithm: algorithm, Revocations: true,
 			}
 			cfg.Network = testflag.Size(chaos.Proxy, chaos.NamespacesOrProxy)(t, cfg.Members+cfg.Clients)
 			g := chaos.Deploy(t, cfg, chaos.Settings{Lease: shortLease})

@@ -55,6 +55,8 @@ type deployment struct {
 	description string // for connectMember
 	deleteGroup func(t *testing.T, group string)
 	calls       func(t *testing.T) int // how many the first server has received, by its own count
+
+	poolGoroutines int // see chaos.Config
 }
 
 // eachStore runs a subtest on each store, with the given number of servers where it can have more than one.
@@ -124,5 +126,8 @@ func deployPostgres(t *testing.T) deployment {
 
 func (a apiServer) deployment() deployment {
 	description := "kubernetes " + a.URL() + "\n" + a.CAFile() + "\n" + a.token
-	return deployment{Cluster: a.Cluster, description: description, deleteGroup: a.deleteGroup, calls: a.calls}
+	return deployment{
+		Cluster: a.Cluster, description: description, deleteGroup: a.deleteGroup, calls: a.calls,
+		poolGoroutines: 2 * 25, // a reader and a writer for each of the idle connections that client-go keeps
+	}
 }
