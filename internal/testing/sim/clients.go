@@ -41,6 +41,10 @@ func (w *world) liveClients() []*process {
 
 func (p *process) isClient() bool { return p.client }
 
+func (p *process) isLastServerOfClients() bool {
+	return slices.Equal(p.world.servers(), []*process{p}) && len(p.world.liveClients()) > 0
+}
+
 // relays returns the processes that now run at the addresses of a client's relays.
 func (p *process) relays() (relays []*process) {
 	for _, addr := range p.member.Relays() {

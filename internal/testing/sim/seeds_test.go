@@ -97,6 +97,13 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 	}
 }
 
+// In this seed the operator leaves one server, and the calm then draws that one to die. A calm promises Liveness to
+// clients too, so it must spare it.
+func TestACalmSparesTheLastServerOfItsClients(t *testing.T) {
+	_, err := runSeed(20193, nil)
+	require.NoError(t, err)
+}
+
 func TestTheSameSeedGivesTheSameTrace(t *testing.T) {
 	seeds := uint64(12)
 	if testing.Short() {

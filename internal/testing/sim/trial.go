@@ -201,6 +201,7 @@ func (t *trial) joinLeaveOrDie() {
 	case change == 0:
 		t.revive(t.addMachine())
 	case p.isVoter() && t.voters < 3: // the store would stop
+	case p.isLastServerOfClients(): // the operator has retired the others, and clients cannot lock through witnesses
 	case change == 1:
 		t.judge.disturb(3 * t.Lease)
 		p.shutDown(t.Lease)
