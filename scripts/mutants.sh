@@ -160,6 +160,8 @@ bug "A listing misses a write that only a follower knows to be committed" intern
   'r.index > v.replica.state.index' '!BUG && r.index > v.replica.state.index'
 bug "An empty store starts from epoch one" internal/membership/viewwriter.go \
   'if w.snapshot.view == nil {' 'if !BUG && w.snapshot.view == nil {'
+bug "A burst of views overtakes the clock" internal/membership/epoch.go \
+  'return min(now+epochCost,' 'if BUG { return now }; return min(now+epochCost,'
 
 # The driver.
 bug "Shutdown leaves while a lock is held" internal/driver/shutdown.go \

@@ -51,7 +51,7 @@ func (e *evictor) scan(ownKey string) {
 		// An earlier record of this process need not wait, once no owner of a lost hold may still be at work.
 		abandoned := e.ownsKey(key) && key != ownKey && !e.hasLostHolds()
 		if abandoned || expired {
-			e.evict(key, o)
+			e.evict(key, o.version, o.member)
 		}
 		if !e.reached(o.expiresAt) && o.expiresAt-e.now.Mono < horizon {
 			e.nextScanAt = min(e.nextScanAt, o.expiresAt)
@@ -59,11 +59,13 @@ func (e *evictor) scan(ownKey string) {
 	}
 }
 
-func (e *evictor) evict(key string, o *observedRecord) {
+// evict returns the ID of the call that it makes, or zero if one is under way.
+func (e *evictor) evict(key string, version int64, member Member) (callID uint64) {
 	if !slices.ContainsFunc(e.pending, func(p eviction) bool { return p.key == key }) {
-		id := e.store.call(storecall.Call{Key: key, Old: o.version})
-		e.pending = append(e.pending, eviction{callID: id, key: key, member: o.member})
+		callID = e.store.call(storecall.Call{Key: key, Old: version})
+		e.pending = append(e.pending, eviction{callID: callID, key: key, member: member})
 	}
+	return callID
 }
 
 // handleResult reports whether the result is that of a deletion.

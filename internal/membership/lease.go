@@ -61,6 +61,14 @@ func (l *leaseHolder) key() string {
 	return l.current.member.Key
 }
 
+// onlyRecord returns the incarnation and the version of its record, or zero if this process may have left others.
+func (l *leaseHolder) onlyRecord() (member Member, version int64) {
+	if l.current == nil || l.incarnations > 1 {
+		return Member{}, 0
+	}
+	return l.current.member, l.current.version
+}
+
 func (l *leaseHolder) trustedUntil() Time {
 	if !l.held() {
 		return Time{}

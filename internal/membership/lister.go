@@ -40,6 +40,9 @@ func (l *lister) request() { l.needed = true }
 // requestFresh asks for a listing that begins after this moment.
 func (l *lister) requestFresh() { l.needed, l.pending, l.notBefore = true, nil, 0 }
 
+// postpone gives another call time to make the requested listing needless.
+func (l *lister) postpone() { l.notBefore = l.now.Mono + l.lease.StoreOverlap() }
+
 // requestUrgently asks for a listing without the patience that a slow store has earned, as the lease depends on it.
 func (l *lister) requestUrgently() {
 	l.needed, l.notBefore = true, min(l.notBefore, l.startedAt+l.lease.StoreOverlap())

@@ -44,7 +44,8 @@ type Machine struct {
 	everEntered    bool
 	comparedLeases bool // see logOtherLease
 	leaving        bool
-	gone           bool // it is leaving, and the store has no trace of it
+	gone           bool   // it is leaving, and the store has no trace of it
+	farewellID     uint64 // of the call that deletes a leaving client's only record, or zero
 }
 
 // New returns a machine that starts to join at its first Tick.
@@ -200,8 +201,14 @@ func (m *Machine) HoldsOffice() bool { return m.office.held() }
 // Leave gives up the lease, and starts to take this process out of the store. All holds must have been released.
 func (m *Machine) Leave(now Time, cause error) {
 	m.now, m.leaving = now, true
+	own, version := m.holder.onlyRecord()
 	m.endIncarnation(cause)
 	m.lister.requestFresh()
+	// A client may live for a single lock, so it saves the listings before and after the deletion when it can.
+	if m.config.Client && version != 0 && !m.host.HasLostHolds() {
+		m.farewellID = m.evictor.evict(own.Key, version, own)
+		m.lister.postpone()
+	}
 	m.step()
 }
 
@@ -270,7 +277,10 @@ func (m *Machine) Result(now Time, result storecall.Result) {
 func (m *Machine) dispatch(result storecall.Result) {
 	switch m.holder.handleResult(result) {
 	case leaseCreated:
-		m.lister.requestFresh()
+		// A member may have to write a view that includes its record. A client only knocks, and lists once it is admitted.
+		if !m.config.Client {
+			m.lister.requestFresh()
+		}
 	case leaseRenewed:
 		if m.presence.isWatcher() {
 			m.lister.request()
@@ -286,6 +296,9 @@ func (m *Machine) dispatch(result storecall.Result) {
 	if m.lister.accept(result) {
 		m.handleListing(result)
 		return
+	}
+	if m.farewellID != 0 && result.ID == m.farewellID && result.Err == nil {
+		m.gone = true
 	}
 	isViewWrite, adopted := m.writer.handleResult(result)
 	if adopted {

@@ -136,8 +136,13 @@ func (s *snapshot) readView(r *store.Record, listingID uint64) {
 
 func (s *snapshot) setView(view *View) {
 	view.dropSenselessTerm()
+	if s.view != nil && view.Epoch > s.lastEpoch {
+		s.nextViewAt = nextEpochAt(s.now.Mono, s.nextViewAt, view.Epoch-s.lastEpoch)
+	} else {
+		s.nextViewAt = s.now.Mono + epochCost
+	}
 	s.view, s.level, s.viewAfter, s.unreadable = view, view.Level(), s.store.lastCallID, nil
-	s.nextViewAt, s.lastEpoch = s.now.Mono+minViewAge, max(s.lastEpoch, view.Epoch)
+	s.lastEpoch = max(s.lastEpoch, view.Epoch)
 }
 
 // adopt takes a view that is known to have replaced the present one in the store, without a listing.

@@ -9,16 +9,6 @@ import (
 	"github.com/godmutex/go-dmutex/internal/storecall"
 )
 
-// An empty store's first epoch is the wall clock in units of epochUnit. Each later one adds one, at most once in that
-// time, so epochs never overtake the clock, and still rise when a whole group starts afresh. They last until 2069.
-const (
-	epochUnit  = 16 * time.Millisecond
-	minViewAge = 17 * time.Millisecond // epochUnit on a clock that runs 5% fast
-
-	// The year 2000 is where the clock of testing/synctest begins.
-	epochOrigin = 946_684_800 * time.Second
-)
-
 // maxChangeBytes is the largest change of view that is sent in a message. After a larger one the members list.
 const maxChangeBytes = 16 << 10
 
@@ -64,7 +54,7 @@ func (w *viewWriter) allowedAt(urgent bool) time.Duration {
 func (w *viewWriter) newView(settings Settings, members []Member) *View {
 	view := &View{Epoch: w.snapshot.lastEpoch + 1, ID: w.config.Rand.Uint64(), Settings: settings, Members: members}
 	if w.snapshot.view == nil {
-		view.Epoch = max(view.Epoch, min(uint64(max(w.now.Wall-epochOrigin, 0)/epochUnit), MaxEpoch))
+		view.Epoch = max(view.Epoch, firstEpoch(w.now.Wall))
 	}
 	if lease, known := w.snapshot.commonLease(members); known && w.config.Level >= TermsLevel {
 		view.Settings.Lease = lease

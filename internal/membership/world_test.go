@@ -206,6 +206,7 @@ func (w *world) noteView(writer *process, value []byte) {
 	earlier := w.view()
 	w.views = append(w.views, view)
 	w.logf("%s writes %s", writer.config.Addr, w.describe(view))
+	require.LessOrEqual(w.t, view.Epoch, firstEpoch(writer.time().Wall), "an epoch has overtaken the clock")
 	if earlier != nil {
 		w.checkSuccession(earlier, view)
 	}
