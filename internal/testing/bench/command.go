@@ -25,6 +25,10 @@ var (
 	inTurn = metric{name: "taking turns", unit: "ms", isCost: true}
 	inARow = metric{name: "in a row", unit: "ms", isCost: true}
 
+	// The machine's speed drifts, so each system is compared with the runs of etcdctl that were made beside its own.
+	etcdctlInTurn = metric{name: "etcdctl, taking turns", unit: "ms", isCost: true}
+	etcdctlInARow = metric{name: "etcdctl, in a row", unit: "ms", isCost: true}
+
 	// busy is an application whose every Lock needs the coordinator.
 	busy = workload{goroutines: 1, everywhere: true}
 
@@ -93,20 +97,6 @@ func (c *commandRun) measure(ctx context.Context, cell system, servers *serverSe
 		}
 		defer (*g).close()
 	}
-	etcdctl := commandLine{"etcdctl", "--endpoints", servers.specOf(threeEtcds).Servers[0], "lock", "x", "true"}
-	timeBoth := func(m metric, runs int) error {
-		return errors.Join(c.time(ctx, cell, m, runs, c.runVia(own)), c.time(ctx, threeEtcds, m, runs, etcdctl))
-	}
-	for range c.rounds {
-		for range runsInARow {
-			if err := timeBoth(inTurn, 1); err != nil {
-				return err
-			}
-		}
-		if err := timeBoth(inARow, runsInARow); err != nil {
-			return err
-		}
-	}
 	settings, commands := []metric{undisturbed, besideRuns, sharingItsOwn}, []commandLine{nil, c.runVia(other), c.runVia(own)}
 	for range c.rounds {
 		for _, i := range rand.Perm(len(settings)) {
@@ -115,6 +105,21 @@ func (c *commandRun) measure(ctx context.Context, cell system, servers *serverSe
 				return err
 			}
 			c.results.add(cell, settings[i], micros)
+		}
+	}
+	// This comes last, because a group that has only just begun must space out its views, unlike any group in use.
+	etcdctl := commandLine{"etcdctl", "--endpoints", servers.specOf(threeEtcds).Servers[0], "lock", "x", "true"}
+	timeBoth := func(ours, theirs metric, runs int) error {
+		return errors.Join(c.time(ctx, cell, ours, runs, c.runVia(own)), c.time(ctx, cell, theirs, runs, etcdctl))
+	}
+	for range c.rounds {
+		for range runsInARow {
+			if err := timeBoth(inTurn, etcdctlInTurn, 1); err != nil {
+				return err
+			}
+		}
+		if err := timeBoth(inARow, etcdctlInARow, runsInARow); err != nil {
+			return err
 		}
 	}
 	_, err := own.usage(ctx)
@@ -161,21 +166,23 @@ func (c *commandRun) tables(cells []system) string {
 	r := c.results
 	var times, tails [][]string
 	var goals []target
-	for _, s := range append(cells, threeEtcds) {
-		times = append(times, []string{s.label, number(r.median(s, inTurn)), number(r.median(s, inARow))})
-	}
 	for _, s := range cells {
+		times = append(times, []string{
+			s.label, number(r.median(s, inTurn)), number(r.median(s, etcdctlInTurn)),
+			number(r.median(s, inARow)), number(r.median(s, etcdctlInARow)),
+		})
 		tails = append(tails, []string{
 			s.label, withSpread(r.of(s, undisturbed)), withSpread(r.of(s, besideRuns)), withSpread(r.of(s, sharingItsOwn)),
 		})
 		goals = append(goals,
-			target{"taking turns: " + s.label + " ÷ etcdctl", r.median(s, inTurn) / r.median(threeEtcds, inTurn), 1, true},
-			target{"in a row: " + s.label + " ÷ etcdctl", r.median(s, inARow) / r.median(threeEtcds, inARow), 1, true},
+			target{"taking turns: " + s.label + " ÷ etcdctl", r.median(s, inTurn) / r.median(s, etcdctlInTurn), 1, true},
+			target{"in a row: " + s.label + " ÷ etcdctl", r.median(s, inARow) / r.median(s, etcdctlInARow), 1, true},
 			target{"p99: " + s.label + ", with the commands ÷ alone", r.median(s, sharingItsOwn) / r.median(s, undisturbed), 2, true})
 	}
 	var d document
 	d.paragraph("%s. Every command succeeded, and no member lost a lease.", machine())
-	d.table("One command that locks, runs true and unlocks: the median in ms", []string{"System", inTurn.name, inARow.name}, times)
+	d.table("One command that locks, runs true and unlocks: the median in ms",
+		[]string{"System", inTurn.name, etcdctlInTurn.name, inARow.name, etcdctlInARow.name}, times)
 	d.table(fmt.Sprintf("A busy application's Lock: the worst member's p99 in µs (rounds: %d of %v)", c.rounds, c.duration),
 		[]string{"System", undisturbed.name, besideRuns.name, sharingItsOwn.name}, tails)
 	writeTargets(&d, goals)

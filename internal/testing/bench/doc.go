@@ -85,9 +85,9 @@
 //
 // # Command
 //
-// With -command, which needs etcdctl and the go tool, each command takes a free lock and runs true(1). It is timed from
-// its start to its exit. In each round the two take turns ten times, and then each runs ten times in a row, where dmutex
-// is limited by how often a group may write a view. Then the three members of a group lock new names without a
-// pause, while twenty commands a second start. Starting those processes takes processor time from the application
-// whatever they do, so it is also measured while the commands go to another group.
+// With -command, which needs etcdctl and the go tool, each command takes a free lock and runs true(1). First the three
+// members of a group lock new names without a pause, while twenty commands a second start. Starting those processes
+// takes processor time from the application whatever they do, so it is also measured while the commands go to another
+// group. Then each command is timed from its start to its exit. In each round dmutex and etcdctl take turns ten times,
+// and then each runs ten times in a row.
 package main
