@@ -4,5 +4,5 @@ go 1.26
 
 require (
 	github.com/go-zookeeper/zk v1.0.2
-	github.com/godmutex/go-dmutex v0.0.0-20261229051351-0ec4c0dfb196
+	github.com/godmutex/go-dmutex v0.0.0-20261231063324-11fb123dd5b4
 )
