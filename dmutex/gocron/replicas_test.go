@@ -74,6 +74,12 @@ func startReplicas(t *testing.T, ahead [3]time.Duration, option func(*replica) g
 		require.NoError(t, err)
 		t.Cleanup(r.stop)
 	}
+	// Closing a node takes time, in which the next tick may come. So all the schedulers stop before any node does.
+	t.Cleanup(func() {
+		for _, r := range replicas {
+			r.stopScheduler()
+		}
+	})
 	return replicas
 }
 
@@ -88,6 +94,7 @@ func (r *replica) stop() {
 	_ = r.node.Close() // a dead replica, or the last, has no quorum to leave with
 }
 
+// stopScheduler must not be called while a job runs. gocron waits for one by spinning, which stops simulated time.
 func (r *replica) stopScheduler() {
 	if r.scheduler != nil {
 		_ = r.scheduler.Shutdown() // fails only if a job is stuck, which the count of runs shows
