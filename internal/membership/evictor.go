@@ -26,6 +26,7 @@ type eviction struct {
 	callID uint64
 	key    string
 	member Member
+	sentAt time.Duration
 }
 
 // forget drops the deletions under way, because the store has been replaced.
@@ -59,11 +60,15 @@ func (e *evictor) scan(ownKey string) {
 	}
 }
 
-// evict returns the ID of the call that it makes, or zero if one is under way.
+// evict returns the ID of the call that it makes, or zero if one is under way. It does not wait for a late deletion of
+// this process's own record: that may have gone to a dead relay, and others wait for the names meanwhile.
 func (e *evictor) evict(key string, version int64, member Member) (callID uint64) {
-	if !slices.ContainsFunc(e.pending, func(p eviction) bool { return p.key == key }) {
+	underWay := func(p eviction) bool {
+		return p.key == key && (!e.ownsKey(key) || e.since(p.sentAt) < e.lease.StoreOverlap())
+	}
+	if !slices.ContainsFunc(e.pending, underWay) {
 		callID = e.store.call(storecall.Call{Key: key, Old: version})
-		e.pending = append(e.pending, eviction{callID: callID, key: key, member: member})
+		e.pending = append(e.pending, eviction{callID: callID, key: key, member: member, sentAt: e.now.Mono})
 	}
 	return callID
 }

@@ -195,7 +195,8 @@ func (m *Machine) StepDown(now Time) {
 }
 
 // HoldsOffice reports whether others rely on what this member knows of their locks. That is so for a coordinator and
-// a deputy, and for those of the last term until the next is open. After StepDown it turns false within 0.3 lease.
+// a deputy, for those of the last term until the next is open, and for a member that may be about to succeed a silent
+// coordinator. After StepDown it turns false within 0.3 lease.
 func (m *Machine) HoldsOffice() bool { return m.office.held() }
 
 // Leave gives up the lease, and starts to take this process out of the store. All holds must have been released.

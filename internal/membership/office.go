@@ -37,6 +37,10 @@ type office struct {
 	review      review
 	testsLinks  bool // a cut ends here, and the poll shows how many more do
 
+	// candidateUntil is for how long this member's answer to the deputy's poll may yet make it the coordinator. If it left
+	// meanwhile, that term would never open, and the next could not learn the silent coordinator's names from the deputy.
+	candidateUntil time.Duration
+
 	leaving  bool
 	giveUpAt time.Duration // when a member that is leaving stops waiting to be replaced
 
@@ -64,6 +68,7 @@ func newOffice(env *environment, host officeHost, here *presence, out *outbox) *
 // reset follows the end of this member's time in a term.
 func (o *office) reset() {
 	o.appointment, o.review, o.testsLinks, o.wanted = appointment{}, review{}, false, nil
+	o.candidateUntil = 0
 	o.heartbeat.watch(Member{})
 	o.poll.stop()
 }
@@ -73,6 +78,9 @@ func (o *office) ping(to Member) {
 }
 
 func (o *office) handlePing(from Member, askedAt time.Duration) {
+	if term := o.presence.term(); term != nil && from.Key == term.Deputy && !o.leaving {
+		o.candidateUntil = o.now.Mono + o.ranking.patience() + o.lease.StoreOverlap()
+	}
 	if o.presence.entered() {
 		o.outbox.send(from, message{
 			kind: kindPong, epoch: o.presence.view.Epoch, key: o.presence.key(), askedAt: askedAt,
@@ -117,7 +125,8 @@ func (o *office) held() bool {
 	case term.Deputy:
 		return true
 	default:
-		return (key == term.Previous.Coordinator || key == term.Previous.Deputy) && !o.host.HandOverComplete()
+		wasInOffice := key == term.Previous.Coordinator || key == term.Previous.Deputy
+		return wasInOffice && !o.host.HandOverComplete() || !o.reached(o.candidateUntil)
 	}
 }
 
@@ -129,6 +138,7 @@ func (o *office) step(hasCut bool) {
 	}
 	if o.leaving {
 		o.wakeAt(o.giveUpAt)
+		o.wakeAt(o.candidateUntil)
 	}
 	switch {
 	case o.presence.isCoordinator():

@@ -30,7 +30,11 @@ func (c *Client) SetCoordinator(now time.Duration, addr string) {
 	c.now = now
 	t := &c.path
 	t.coordinator, t.unansweredSince = address.New(addr), never
-	t.preferred = cmp.Or(c.relayAt(t.coordinator), c.calls.preferred)
+	// The connection to a suspect relay may be long gone, and through a load balancer there may be no way to make another.
+	t.preferred = c.calls.preferred
+	if p := c.relayAt(t.coordinator); p != nil && now < c.suspectAt(p) {
+		t.preferred = p
+	}
 	for _, p := range c.relays {
 		p.owesPingSince = never
 	}

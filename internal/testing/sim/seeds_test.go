@@ -104,6 +104,18 @@ func TestACalmSparesTheLastServerOfItsClients(t *testing.T) {
 	require.NoError(t, err)
 }
 
+// Each of these needs two things to happen within milliseconds, which only a long run of seeds would meet again.
+func TestRareCoincidencesHoldUpNobody(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a silent coordinator's successor shuts down before it hears of its term": 5218,
+		"a client shuts down just after its only relay has died":                  19285,
+		"a client's long lost relay becomes the coordinator":                      25740,
+	} {
+		_, err := runSeed(seed, nil)
+		assert.NoError(t, err, name)
+	}
+}
+
 func TestTheSameSeedGivesTheSameTrace(t *testing.T) {
 	seeds := uint64(12)
 	if testing.Short() {
