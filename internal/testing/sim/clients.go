@@ -45,6 +45,12 @@ func (p *process) isLastServerOfClients() bool {
 	return slices.Equal(p.world.servers(), []*process{p}) && len(p.world.liveClients()) > 0
 }
 
+// reachesOnly reports whether a client's addresses lead to no other server, as they were given before the others came.
+func (p *process) reachesOnly(server *process) bool {
+	return p.world.access == direct && slices.Equal([]*process{server},
+		slices.DeleteFunc(p.world.servers(), func(s *process) bool { return !slices.Contains(p.via, s.addr) }))
+}
+
 // relays returns the processes that now run at the addresses of a client's relays.
 func (p *process) relays() (relays []*process) {
 	for _, addr := range p.member.Relays() {

@@ -25,6 +25,9 @@ func (t *trial) failOne() {
 	if victim == nil || victim.dead || victim.isVoter() && t.runningVoters()-1 <= t.voters/2 {
 		return
 	}
+	if slices.ContainsFunc(t.liveClients(), func(p *process) bool { return p.reachesOnly(victim) }) {
+		return // that client would fail too
+	}
 	bystanders := &workload{names: []string{"x", "y", "z"}, callers: 1, hold: t.Lease / 50, think: t.Lease / 8, shared: 0.2, try: 0.3}
 	for _, p := range t.live() {
 		if p != victim {

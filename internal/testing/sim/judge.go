@@ -22,6 +22,7 @@ type judge struct {
 	calmSince time.Duration     // never while faults may strike or linger
 	steadyAt  time.Duration     // the end of the latest death or change of view
 	failure   *failure          // nil unless Isolation is being checked
+	unserved  absence           // the latest time in which the operator left the clients without a server
 	seen      map[string]uint64 // how often each rare case has come before it
 	grants    int
 	silent    bool // the run breaks the assumptions of the promises, so nothing is checked
@@ -110,7 +111,7 @@ func (j *judge) lost(r *request, cause error) {
 	if !r.held() {
 		j.failf("%v is lost though it is %s", r, stateNames[r.state])
 	}
-	if (j.calm() || j.failure != nil && r.process != j.failure.victim) && !r.process.closing {
+	if (j.calm() || j.failure != nil && r.process != j.failure.victim) && !r.process.closing && !j.wasLeftUnserved(r.process) {
 		j.failf("Continuity: %v is lost: %v", r, cause)
 	}
 	for _, name := range r.names {

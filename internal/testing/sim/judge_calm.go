@@ -24,6 +24,17 @@ func (j *judge) endCalm() {
 
 func (j *judge) calm() bool { return j.calmSince != never }
 
+// An absence ends at never while it lasts.
+type absence struct{ from, until time.Duration }
+
+// wasLeftUnserved reports whether p is a client whose only server has lately been away for over half a lease, which is
+// more than a hold is promised to survive.
+func (j *judge) wasLeftUnserved(p *process) bool {
+	w := j.world
+	end := min(j.unserved.until, w.now)
+	return p.client && end-j.unserved.from > w.Lease/2 && w.now-end < w.Lease
+}
+
 // disturb suspends the checks of order and of a try's speed for d, and for the hand-over that follows.
 func (j *judge) disturb(d time.Duration) { j.steadyAt = max(j.steadyAt, j.world.now+d+4*j.reach()) }
 

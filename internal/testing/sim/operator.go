@@ -81,6 +81,9 @@ func (o *operator) stop(m *machine) {
 	if !o.calm() && o.chance(0.3) {
 		o.after(o.upTo(pick(o.rand, 20*o.latency, o.Lease)), o.strike)
 	}
+	if o.calm() && p.isLastServerOfClients() {
+		o.judge.unserved = absence{from: o.now, until: never}
+	}
 	o.judge.disturb(3 * o.slowest)
 	p.shutDown(2 * o.slowest)
 	stopped := o.await(2, m.addr+" to stop", func() bool {
@@ -105,6 +108,9 @@ func (o *operator) start(m *machine) {
 			o.poll(silentPatience, func() bool { return joined() || len(m.process.relays()) > 0 })
 		}
 		o.await(2, m.addr+" to join", joined)
+		if !m.client && !m.witness {
+			o.judge.unserved.until = min(o.judge.unserved.until, o.now)
+		}
 	}
 }
 

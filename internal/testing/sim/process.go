@@ -29,6 +29,7 @@ type process struct {
 	released        bool       // it runs at level 1
 	lists           [][]string // its Voters and its FormerVoters
 	configuredLease time.Duration
+	via             []string // of a client
 
 	pacer     *pacer.Pacer
 	outbox    *pacer.Outbox
@@ -68,7 +69,7 @@ func (w *world) start(m *machine, edits ...func(*member.Config)) *process {
 	}
 	w.logf("%s starts at level %d, with a clock rate of %v", m.addr, config.Level, p.clock.rate)
 	p.released, p.lists = config.Level < membership.TermsLevel, [][]string{config.Voters, config.FormerVoters}
-	p.configuredLease = config.Settings.Lease
+	p.configuredLease, p.via = config.Settings.Lease, config.Via
 	m.process, m.unplugged, w.processes = p, false, append(w.processes, p)
 	p.member = member.New(config, p, p.time())
 	p.pacer = pacer.New(p.member, timing.Lease(p.member.Lease()))

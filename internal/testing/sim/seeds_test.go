@@ -97,11 +97,16 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 	}
 }
 
-// In this seed the operator leaves one server, and the calm then draws that one to die. A calm promises Liveness to
-// clients too, so it must spare it.
-func TestACalmSparesTheLastServerOfItsClients(t *testing.T) {
-	_, err := runSeed(20193, nil)
-	require.NoError(t, err)
+// Clients cannot lock through witnesses, or through a server whose address they lack.
+func TestATrialExpectsNothingOfClientsWithoutAServer(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"the calm draws the last server to die":                      20193,
+		"the victim is the only server among the clients' addresses": 34828,
+		"the only server takes over half a lease to restart":         41405,
+	} {
+		_, err := runSeed(seed, nil)
+		assert.NoError(t, err, name)
+	}
 }
 
 // Each of these needs two things to happen within milliseconds, which only a long run of seeds would meet again.
