@@ -128,8 +128,7 @@ bug "MaxHold never ends a hold" internal/engine/acquire.go \
 
 # Leases, views and the embedded store.
 bug "A lease counts from the reply" internal/membership/lease.go \
-  'own.nextWriteAt = w.sentAt.Mono + lease.Renewal()' \
-  'own.nextWriteAt = w.sentAt.Mono + lease.Renewal(); if BUG { own.trustedUntil = l.now.add(lease.Trust()) }'
+  'w.sentAt.add(lease.Trust())' 'w.sentAt.add(lease.Trust()); if BUG { own.trustedUntil = l.now.add(lease.Trust()) }'
 bug "A lease ignores the wall clock" internal/membership/lease.go \
   'return max(min(until.Mono-now.Mono,' 'if BUG { now.Wall = 0 }; return max(min(until.Mono-now.Mono,'
 bug "An observer evicts after half a lease" internal/membership/snapshot.go \
@@ -158,6 +157,8 @@ bug "A new embedded store waits out only its founder's lease" internal/raftstore
   'initial.roster.longestLease()' 'initial.roster.longestLease(); if BUG { initial.foundingWait = v.own.lease }'
 bug "A listing misses a write that only a follower knows to be committed" internal/raftstore/server.go \
   'r.index > v.replica.state.index' '!BUG && r.index > v.replica.state.index'
+bug "A renewal brings a deleted record back" internal/raftstore/renewals.go \
+  'at, exists := s.locate(q.key)' 'at, exists := s.locate(q.key); if BUG && !exists { q.old = 0 }'
 bug "An empty store starts from epoch one" internal/membership/viewwriter.go \
   'if w.snapshot.view == nil {' 'if !BUG && w.snapshot.view == nil {'
 bug "A burst of views overtakes the clock" internal/membership/epoch.go \

@@ -27,6 +27,7 @@ type incarnation struct {
 	id           uint64        // of member
 	version      int64         // of the record; zero until it is known to exist
 	versionAfter uint64        // a listing with a higher call ID began when version was known
+	writtenAt    time.Duration // when the latest write was sent
 	renewedAt    time.Duration // when the latest write that succeeded was sent
 	trustedUntil Time
 	nextWriteAt  time.Duration
@@ -95,15 +96,24 @@ func (l *leaseHolder) begin() {
 
 func (l *leaseHolder) end() { l.current = nil }
 
-func (l *leaseHolder) renewalDue() bool { return l.held() && l.reached(l.current.nextWriteAt) }
+// renewalDue reports whether to write the record now. A member that wakes late takes an early chance, because it may
+// not get another until long after the renewal is due. Clients do not, as a crowd of them would add to the load.
+func (l *leaseHolder) renewalDue(timers pace) bool {
+	if !l.held() {
+		return false
+	}
+	own := l.current
+	early := timers != prompt && !l.config.Client && l.since(own.writtenAt) >= l.lease.EarlyRenewal()
+	return early || l.reached(own.nextWriteAt)
+}
 
 // write starts a write of the record. Unless it succeeds soon, another follows beside it.
 func (l *leaseHolder) write(cuts cutReport) {
 	own := l.current
 	content := record{lease: l.config.Settings.Lease, member: own.member, cuts: cuts}
-	id := l.store.call(storecall.Call{Key: own.member.Key, Old: own.version, Value: content.encode()})
+	id := l.store.call(storecall.Call{Key: own.member.Key, Old: own.version, Value: content.encode(), Renewal: l.held()})
 	own.writes = append(own.writes, recordWrite{callID: id, old: own.version, sentAt: l.now})
-	own.nextWriteAt = l.now.Mono + l.lease.StoreOverlap()
+	own.writtenAt, own.nextWriteAt = l.now.Mono, l.now.Mono+l.lease.StoreOverlap()
 	if l.config.Client {
 		// If a thousand clients each repeated a write that is only slow, the store would never catch up.
 		// They lose that patience as their leases run out, so that a short outage costs a client no more than a member.
@@ -158,13 +168,14 @@ func (l *leaseHolder) handleResult(result storecall.Result) writeOutcome {
 // extend takes a write that has succeeded. The trust counts from when the write was sent, because an observer may
 // have seen it at any time since. The cap is that of this very reply: a store that starts afresh waits no longer.
 func (l *leaseHolder) extend(w recordWrite, result storecall.Result) {
-	own := l.current
+	own, lease := l.current, l.cappedLease(result.LeaseCap)
 	if w.sentAt.Mono >= own.renewedAt {
-		lease := l.cappedLease(result.LeaseCap)
 		own.renewedAt, own.trustedUntil = w.sentAt.Mono, w.sentAt.add(lease.Trust())
-		own.nextWriteAt = w.sentAt.Mono + lease.Renewal()
+		own.nextWriteAt = max(own.nextWriteAt, w.sentAt.Mono+lease.Renewal())
 	}
 	if w.old == own.version {
+		// The other writes under way name the old version, which most stores refuse, so the next does not wait for them.
+		own.nextWriteAt = own.renewedAt + lease.Renewal()
 		own.version, own.versionAfter = result.Version, l.store.lastCallID
 	}
 }

@@ -383,7 +383,7 @@ func (m *Machine) maybeIncarnate() {
 }
 
 func (m *Machine) maybeRenew() {
-	if m.holder.renewalDue() {
+	if m.holder.renewalDue(m.office.pace.current()) {
 		report := m.cuts.report(m.office.failsLinkTest)
 		if !report.empty() && !m.cuts.suspects() {
 			m.lister.request() // a member learns of its own cuts from the store, as everybody else does

@@ -78,6 +78,7 @@ func (c *client) start(in storecall.Call) {
 			return
 		}
 		k.op, k.key, k.old, k.value = opPut, in.Key, in.Old, bytes.Clone(in.Value)
+		k.renewal = in.Renewal
 		if in.Value == nil {
 			k.op = opDelete
 		}

@@ -78,6 +78,8 @@ type request struct {
 	key    string
 	old    int64
 	value  []byte
+
+	renewal bool // at level 2, and never in the log; see renewals.go
 }
 
 // callerInfo is what a level 2 client adds to a request.

@@ -15,6 +15,7 @@ func (m *message) encodeLevel2(w *wire.Writer) {
 	case kindRequest:
 		w.Uint(m.caller.settings)
 		w.Uint(m.caller.list)
+		w.Bool(m.request.renewal)
 	case kindReply:
 		p := &m.reply
 		w.Bool(p.deserted)
@@ -45,6 +46,7 @@ func (m *message) decodeLevel2(r *wire.Reader, own *settings) {
 	switch m.kind {
 	case kindRequest:
 		m.caller = callerInfo{settings: r.Uint(), list: r.Uint()}
+		m.request.renewal = r.Bool() && m.request.op == opPut
 	case kindReply:
 		p := &m.reply
 		p.deserted, p.leaseCap, p.list = r.Bool(), decodeLease(r), decodeList(r, MaxVoters)

@@ -24,7 +24,8 @@ type serving struct {
 	confirmedRead uint64 // the number of the latest that it has given
 	readAgain     bool   // Raft may never give those that it has been asked for
 
-	swaps map[uint64]caller // in the log, by token
+	swaps    map[uint64]proposedSwap // in the log, by token
+	renewals map[string]renewalChain // by key
 
 	// Clients that find no leader ask every voter. Each keeps the requests until the next copy is due, so that whoever
 	// becomes able to serve does so at once.
@@ -37,6 +38,12 @@ type caller struct {
 	addr address.Address
 	callerInfo
 	token, asked uint64
+}
+
+type proposedSwap struct {
+	caller
+	index uint64 // in the log
+	chain string // the key, if this is one of a renewalChain
 }
 
 // A read is a request that only needs a majority to confirm the leader.
@@ -89,13 +96,8 @@ func (v *voter) serve(c caller, q *request) {
 	case len(v.reads) >= maxCallers || len(v.swaps) >= maxCallers:
 		v.reply(c, reply{verdict: verdictBusy})
 	case ours && q.isSwap():
-		if _, proposed := v.swaps[q.token]; proposed {
-			return
-		}
-		v.swaps[q.token] = c
-		if !v.propose(q) {
-			delete(v.swaps, q.token)
-			v.reply(c, reply{verdict: verdictBusy})
+		if _, proposed := v.swaps[q.token]; !proposed {
+			v.proposeSwap(c, q)
 		}
 	default:
 		// Even "this is another group" waits for a majority, or the last leader of a dead group could say it.
@@ -106,6 +108,24 @@ func (v *voter) serve(c caller, q *request) {
 		v.reads = append(v.reads, read{caller: c, number: v.lastRead + 1, index: last, wantsRecords: ours && q.op == opList})
 		v.askForRead()
 	}
+}
+
+func (v *voter) proposeSwap(c caller, q *request) {
+	last, _ := v.replica.log.LastIndex()
+	swap := proposedSwap{caller: c, index: last + 1}
+	if q.renewal && v.chainRenewal(q, swap.index) {
+		swap.chain = q.key
+	}
+	v.swaps[q.token] = swap
+	if !v.propose(q) {
+		v.finishSwap(swap, reply{verdict: verdictBusy})
+	}
+}
+
+func (v *voter) finishSwap(swap proposedSwap, outcome reply) {
+	delete(v.swaps, swap.token)
+	v.unchainRenewal(swap, outcome.verdict)
+	v.reply(swap.caller, outcome)
 }
 
 // askForRead has Raft confirm that this is still the leader. That answers every read so far.
@@ -141,9 +161,8 @@ func (v *voter) serveParked() {
 // answerCallers replies to the requests that a run of the replica has completed.
 func (v *voter) answerCallers(out *output) {
 	for _, outcome := range out.swaps {
-		if c, ok := v.swaps[outcome.token]; ok {
-			delete(v.swaps, outcome.token)
-			v.reply(c, outcome)
+		if swap, ok := v.swaps[outcome.token]; ok {
+			v.finishSwap(swap, outcome)
 		} else if v.hasLeader() && !v.leading() && v.awaited(outcome.token) {
 			// The leader's reply would say the same, up to one round trip later.
 			v.reply(caller{addr: v.self, token: outcome.token, asked: v.replica.group}, outcome)
@@ -179,10 +198,11 @@ func (v *voter) dismissCallers() {
 		v.reply(c.caller, reply{verdict: verdictNoLeader})
 	}
 	for _, token := range slices.Sorted(maps.Keys(v.swaps)) {
-		v.reply(v.swaps[token], reply{verdict: verdictNoLeader})
+		v.reply(v.swaps[token].caller, reply{verdict: verdictNoLeader})
 	}
 	v.reads, v.readAgain = nil, false
 	clear(v.swaps)
+	clear(v.renewals)
 }
 
 // rejection says why this voter cannot serve.

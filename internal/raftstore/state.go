@@ -64,14 +64,17 @@ func newState() *state { return &state{byToken: make(map[uint64]int)} }
 // group matches nothing in the next.
 func versionAt(group, index uint64) int64 { return int64(group + index) }
 
+// locate returns the position in s.records that a key has, or would have.
+func (s *state) locate(key string) (at int, exists bool) {
+	return slices.BinarySearchFunc(s.records, key, func(r store.Record, key string) int { return strings.Compare(r.Key, key) })
+}
+
 // swap applies the entry at s.index.
 func (s *state) swap(q *request) (verdict, int64) {
 	if position, ok := s.byToken[q.token]; ok {
 		return s.receipts[position-s.dropped].outcome(q)
 	}
-	at, exists := slices.BinarySearchFunc(s.records, q.key, func(r store.Record, key string) int {
-		return strings.Compare(r.Key, key)
-	})
+	at, exists := s.locate(q.key)
 	var version int64
 	size := s.size
 	if exists {

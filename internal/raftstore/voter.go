@@ -50,7 +50,8 @@ type proposals struct{ open, settle, roster bool }
 
 func newVoter(h *host) *voter {
 	v := &voter{host: h, scratch: wire.NewWriter(), lists: h.own.voterLists, startedAt: h.now, toldFounderAt: longAgo}
-	v.swaps, v.callers = make(map[uint64]caller), make(map[address.Key]recentCaller)
+	v.swaps, v.renewals = make(map[uint64]proposedSwap), make(map[string]renewalChain)
+	v.callers = make(map[address.Key]recentCaller)
 	v.giveUpAt, v.yieldUntil, v.leaderSpokeAt = never, h.now, longAgo
 	v.becomeBlank()
 	return v

@@ -16,6 +16,10 @@ type Call struct {
 	Old     int64
 	Value   []byte        // nil deletes
 	Timeout time.Duration // after which the Result is an error
+
+	// Renewal marks a Swap of a record that only the caller writes. A store may then ignore Old as long as the record
+	// exists, so that several such calls can succeed in one round trip. The embedded store does.
+	Renewal bool
 }
 
 // IsList reports whether c is a List.

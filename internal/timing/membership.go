@@ -5,6 +5,9 @@ import "time"
 // Renewal is the time from one write of a member's record to the next, while they succeed.
 func (l Lease) Renewal() time.Duration { return l.Duration() / 5 }
 
+// EarlyRenewal is the least such time for a member whose timers have lately run late.
+func (l Lease) EarlyRenewal() time.Duration { return l.Renewal() / 2 }
+
 // WallClockCheck is how often a member with a lease reads the wall clock, because no timer notices a suspend.
 func (l Lease) WallClockCheck() time.Duration { return l.Duration() / 10 }
 

@@ -273,7 +273,9 @@ func (p *process) wake() {
 		p.member.Check(p.time())
 		w.judge.checked(p)
 	}
-	w.rand.Shuffle(len(backlog), func(i, j int) { backlog[i], backlog[j] = backlog[j], backlog[i] })
+	if !w.inOrder {
+		w.rand.Shuffle(len(backlog), func(i, j int) { backlog[i], backlog[j] = backlog[j], backlog[i] })
+	}
 	for _, f := range backlog {
 		p.do(f)
 	}

@@ -312,27 +312,29 @@ func TestNamesKeptForAMemberThatDoesNotHoldThemAreFreedWhenItReports(t *testing.
 	})
 }
 
+// The number of terms in one run is a matter of chance. On average it is 3.4 with the back-off, and 4.5 without.
 func TestTermsGetLongerAndLocksAreGrantedWhileEveryMemberIsSlow(t *testing.T) {
-	termsSweep(t, outside(5), 3, func(g *group, _ float64) {
+	const runs = 60
+	terms := 0
+	termsSweep(t, outside(5), runs, func(g *group, _ float64) {
 		members, end := g.lockers(), g.now+30*g.Lease
 		waits := g.probe(members, exclusive)
 		for _, p := range members {
 			g.run(g.upTo(g.Lease / 10))
 			p.stutter(g.leases(0.14), g.leases(0.02), func() bool { return g.now >= end })
 		}
-		termsIn := func(leases float64) int {
-			terms := map[uint64]bool{}
-			g.poll(g.leases(leases), func() bool {
-				terms[members[0].term().ID] = true
-				return false
-			})
-			return len(terms)
-		}
-		early, late := termsIn(10), termsIn(19)
-		g.t.Logf("%d terms in the first 10 leases, and %d in the next 19; the longest wait is %.2f", early, late, waits.longestWait())
-		g.LessOrEqual(late, 5)
+		g.run(g.leases(10))
+		seen := map[uint64]bool{}
+		g.poll(g.leases(19), func() bool {
+			seen[members[0].term().ID] = true
+			return false
+		})
+		terms += len(seen)
 		g.Less(waits.longestWait(), 3.0)
 	})
+	if !testing.Short() && terms >= 4*runs {
+		t.Errorf("%d runs had %d terms, where fewer than four in each are expected", runs, terms)
+	}
 }
 
 func TestNoHoldIsForgottenWhenAReleasedMemberJoinsAndLeavesInTheMiddleOfATerm(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
+	"github.com/godmutex/go-dmutex/internal/membership"
 	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 )
 
@@ -135,14 +136,20 @@ func TestTwoReplicasAndAWitnessSurviveTheDeathOfAnyOne(t *testing.T) {
 	})
 }
 
-// Fifty busy goroutines on one processor make every wake-up about half a second late.
+// Fifty busy goroutines on one processor make every wake-up up to a second late, as Go gives each 20 ms at a time.
+// At level 1 renewals cannot overlap, and the group bears half as much.
 func TestNoHoldIsLostWhileEveryVoterIsStarved(t *testing.T) {
-	sweep(t, embedded(4, 3), testflag.Size(1, 20), func(g *group, _ float64) {
+	overTCP := embedded(4, 3)
+	overTCP.latency, overTCP.inOrder = 250*time.Microsecond, true // Raft spends round trips on appends that are out of order
+	sweep(t, overTCP, testflag.Size(1, 20), func(g *group, _ float64) {
 		holds := g.holdMany(4, "name ", g.lockers()...)
-		end := g.now + 20*g.Lease
+		end, wait := g.now+20*g.Lease, 900*time.Millisecond
+		if g.level == membership.BaseLevel {
+			wait = 500 * time.Millisecond
+		}
 		for _, m := range g.machines[:3] {
-			g.run(g.upTo(500 * time.Millisecond))
-			m.process.stutter(500*time.Millisecond, starvedTurn, func() bool { return g.now >= end })
+			g.run(g.upTo(wait))
+			m.process.stutter(wait, starvedTurn, func() bool { return g.now >= end })
 		}
 		g.run(end - g.now + g.Lease)
 		for _, hold := range holds {

@@ -30,6 +30,7 @@ type setup struct {
 
 	latency    time.Duration // of a packet, and of each leg of a store call
 	jitter     time.Duration // added to that, at most
+	inOrder    bool          // a process that wakes reads its packets as they came, and not shuffled
 	bandwidth  int           // bytes a second on each route; zero for no limit
 	flushDelay time.Duration // for how long lock messages may wait to share a packet
 	stepDelay  time.Duration // the most time between two steps of a pass
