@@ -1,6 +1,8 @@
 package grant
 
 import (
+	"time"
+
 	"github.com/godmutex/go-dmutex/internal/algorithm"
 	"github.com/godmutex/go-dmutex/internal/link"
 	"github.com/godmutex/go-dmutex/internal/timing"
@@ -13,11 +15,12 @@ type Environment struct {
 	Counters *Counters
 	Lease    timing.Lease
 	Limits   Limits
+	Patience func() time.Duration // see link.Config
 }
 
 // NewLink returns the link for a new source, in which this member has the number self.
 func (e Environment) NewLink(host link.Host, self int) *link.Link {
-	return link.New(host, link.Config{Self: self, Lease: e.Lease, CongestedBytes: e.Limits.CongestedBytes})
+	return link.New(host, link.Config{Self: self, Lease: e.Lease, CongestedBytes: e.Limits.CongestedBytes, Patience: e.Patience})
 }
 
 // Counters describe the work of all a member's sources so far.

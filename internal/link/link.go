@@ -47,15 +47,19 @@ type Config struct {
 
 	// CongestedBytes is how much may be queued for a peer before it counts as congested. Zero means 512 KiB.
 	CongestedBytes int
+
+	// Patience, unless it is nil, returns how long acknowledgements are known to take at present.
+	Patience func() time.Duration
 }
 
 // A Link is one member's end of its links to all the others. Members are known by numbers that the Host chooses.
 type Link struct {
-	host   Host
-	self   int
-	pacing pacing
-	reader *wire.Reader
-	own    loopback
+	host     Host
+	self     int
+	lease    timing.Lease
+	patience func() time.Duration
+	reader   *wire.Reader
+	own      loopback
 
 	congestedBytes int
 
@@ -77,9 +81,19 @@ type peer struct {
 // New returns a link that has no peers yet.
 func New(host Host, config Config) *Link {
 	return &Link{
-		host: host, self: config.Self, pacing: newPacing(config.Lease), reader: wire.NewReader(nil), own: newLoopback(),
+		host: host, self: config.Self, lease: config.Lease, patience: config.Patience,
+		reader: wire.NewReader(nil), own: newLoopback(),
 		congestedBytes: cmp.Or(config.CongestedBytes, congestedBytes), peers: map[int]*peer{}, deadline: never,
 	}
+}
+
+// pacing holds back resends where answers are slow for a crowd, because a crowd's resends would make them slower still.
+func (l *Link) pacing() pacing {
+	p := newPacing(l.lease, len(l.peers))
+	if l.patience != nil {
+		p.patience = max(p.patience, l.patience())
+	}
+	return p
 }
 
 func (l *Link) peer(member int) *peer {
@@ -130,7 +144,7 @@ func (l *Link) DeliverOwn() bool {
 func (l *Link) Receive(now time.Duration, from int, packet Packet) error {
 	p := l.peer(from)
 	before := p.out.queued()
-	if p.out.acknowledge(now, packet.Received, l.pacing) {
+	if p.out.acknowledge(now, packet.Received, l.pacing()) {
 		l.noteQueued(from, before, p.out.queued())
 		l.schedule(p)
 		if p.out.canSend() {
@@ -180,7 +194,7 @@ func (l *Link) Flush(now time.Duration) {
 		for p.out.canSend() {
 			offset := p.out.sent
 			piece := l.cut(p.out.unsent(), min(maxPacketBytes, p.out.window/2))
-			p.out.noteSent(now, len(piece))
+			p.out.noteSent(now, len(piece), l.pacing())
 			l.transmit(p, offset, piece)
 		}
 		if p.in.owesPromptAck() {
@@ -201,7 +215,7 @@ func (l *Link) Tick(now time.Duration) {
 	for _, p := range timed {
 		if now >= p.out.resendAt {
 			piece := l.cut(p.out.inFlight(), firstResendBytes)
-			p.out.noteResent(now, len(piece), l.pacing)
+			p.out.noteResent(now, len(piece), l.pacing())
 			l.transmit(p, p.out.acknowledged, piece)
 			l.host.Resent(p.member, now-p.out.waitingSince)
 		}

@@ -191,7 +191,7 @@ func TestNothingIsDeliveredAfterAMessageThatMakesNoSense(t *testing.T) {
 func TestASlowConnectionIsNeitherFloodedNorLeftIdle(t *testing.T) {
 	const bytesPerSecond, oneWay, payload = 500_000, 50 * time.Millisecond, 2_000_000
 	p := newPair()
-	p.ends[0].pacing = newPacing(timing.Lease(5 * time.Second))
+	p.ends[0].lease = timing.Lease(5 * time.Second)
 	for range payload / 100 {
 		p.ends[0].say(95)
 	}

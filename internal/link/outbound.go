@@ -22,14 +22,16 @@ const (
 	keptBytes = 64 << 10
 )
 
-// pacing has the durations that depend on the lease.
+// pacing has the durations that are the same for all peers.
 type pacing struct {
+	patience       time.Duration // before any resend, whatever the round trips to one peer suggest
 	maxResendDelay time.Duration
 	maxQueueDelay  time.Duration // by how much a round trip may exceed the shortest before the window shrinks
 }
 
-func newPacing(lease timing.Lease) pacing {
+func newPacing(lease timing.Lease, peers int) pacing {
 	return pacing{
+		patience:       lease.CrowdPatience(peers),
 		maxResendDelay: max(lease.LinkResend(), minResendDelay),
 		maxQueueDelay:  max(lease.LinkQueueDelay(), 2*minResendDelay),
 	}
@@ -83,9 +85,9 @@ func (o *outbound) takeLost() []byte {
 	return lost
 }
 
-func (o *outbound) noteSent(now time.Duration, n int) {
+func (o *outbound) noteSent(now time.Duration, n int, p pacing) {
 	if o.sent == o.acknowledged {
-		o.waitingSince, o.resendAt = now, now+o.resendDelay
+		o.waitingSince, o.resendAt = now, now+max(o.resendDelay, p.patience)
 	}
 	o.sent += uint64(n)
 	if o.timedOffset == 0 {
@@ -99,7 +101,7 @@ func (o *outbound) noteResent(now time.Duration, n int, p pacing) {
 		o.timedOffset = 0 // the acknowledgement might be of either copy
 	}
 	o.resendDelay = min(2*o.resendDelay, p.maxResendDelay)
-	o.resendAt = now + o.resendDelay
+	o.resendAt = now + max(o.resendDelay, p.patience)
 }
 
 // acknowledge drops the stream up to offset, and reports whether that was news.
@@ -117,7 +119,7 @@ func (o *outbound) acknowledge(now time.Duration, offset uint64, p pacing) bool 
 	o.peakBytes = max(o.peakBytes, o.queued())
 	o.queue.Discard(int(offset - o.acknowledged))
 	o.acknowledged = offset
-	o.waitingSince, o.resendAt = now, now+o.resendDelay
+	o.waitingSince, o.resendAt = now, now+max(o.resendDelay, p.patience)
 	if o.sent == o.acknowledged {
 		o.resendAt = never
 	}

@@ -80,7 +80,9 @@ func (l *locks) leaveView() { l.view, l.source, l.run, l.term = nil, nil, nil, n
 // enter moves to a view. Holds and waiters carry over. Within a term, so does everything else.
 func (m *Member) enter(view *membership.View, self int) {
 	l, env := &m.locks, m.engine.Environment()
-	env.Lease = m.membership.Lease()
+	if env.Lease = m.membership.Lease(); m.client != nil {
+		env.Patience = m.client.ResendPatience
+	}
 	if env.Counters.Views++; l.source != nil && l.source.Clock().RunsLow() {
 		env.Counters.Rollovers++
 	}

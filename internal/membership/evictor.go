@@ -32,6 +32,9 @@ type eviction struct {
 // forget drops the deletions under way, because the store has been replaced.
 func (e *evictor) forget() { e.pending = nil }
 
+// busy reports whether any deletion is under way.
+func (e *evictor) busy() bool { return len(e.pending) > 0 }
+
 func (e *evictor) handleListing() { e.nextScanAt = 0 }
 
 // step takes the key of this process's present incarnation, which may be empty.

@@ -305,7 +305,12 @@ func (m *Machine) dispatch(result storecall.Result) {
 	if adopted {
 		m.handleView()
 	}
-	if (isViewWrite || m.evictor.handleResult(result)) && answered(result) && (!adopted || m.leaving) {
+	isEviction := m.evictor.handleResult(result)
+	switch {
+	case !answered(result):
+	case isEviction && m.evictor.busy():
+		m.lister.request() // when a crowd is evicted, a fresh listing for each would swamp the store
+	case isEviction, isViewWrite && (!adopted || m.leaving):
 		m.lister.requestFresh()
 	}
 }

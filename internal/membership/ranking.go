@@ -92,13 +92,17 @@ func (r *ranking) noteOusting(key string) {
 }
 
 // patience returns how long an office holder may be silent. It doubles with each recent ousting of a member that is
-// still there, so that a group in which everybody is slow does not go from term to term.
+// still there, so that a group in which everybody is slow does not go from term to term. It is longer in a crowd too,
+// whose traffic delays the heartbeats, and for which a needless hand-over is costly.
 func (r *ranking) patience() time.Duration {
 	patience := r.lease.OfficeSilence()
 	for _, o := range r.oustings {
 		if !r.reached(o.forgottenAt) {
 			patience *= 2
 		}
+	}
+	if r.view != nil {
+		patience = max(patience, r.lease.CrowdPatience(len(r.view.Members)))
 	}
 	return patience
 }

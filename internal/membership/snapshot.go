@@ -25,7 +25,8 @@ type snapshot struct {
 	listed   bool
 	listedAt time.Duration
 	records  map[string]*observedRecord
-	keys     []string // of records, sorted
+	keys     []string                 // of records, sorted
+	keysAt   map[address.Key][]string // the keys that were listed with each address
 
 	view        *View  // nil if the store has none; the pointer changes only with the view
 	level       int    // of view
@@ -63,14 +64,14 @@ func (s *snapshot) applyListing(result storecall.Result) (settled bool) {
 
 	var view *store.Record
 	records := make(map[string]*observedRecord, len(result.Records))
-	s.keys = s.keys[:0]
+	s.keys, s.keysAt = s.keys[:0], make(map[address.Key][]string, len(result.Records))
 	for i, r := range result.Records {
 		switch {
 		case r.Key == viewKey:
 			view = &result.Records[i]
 		case strings.HasPrefix(r.Key, memberPrefix):
-			records[r.Key] = s.observe(r)
-			s.keys = append(s.keys, r.Key)
+			o := s.observe(r)
+			records[r.Key], s.keys, s.keysAt[o.addr] = o, append(s.keys, r.Key), append(s.keysAt[o.addr], r.Key)
 		}
 	}
 	slices.Sort(s.keys)
@@ -207,8 +208,8 @@ func (s *snapshot) version(key string) int64 {
 // addrInUse reports whether another record has a member's address. Such a member is not admitted, so a process that
 // keeps restarting stays out until it has stayed up for a lease.
 func (s *snapshot) addrInUse(member Member) bool {
-	addr := address.New(member.Addr).Key()
-	return slices.ContainsFunc(s.keys, func(key string) bool { return key != member.Key && s.records[key].addr == addr })
+	keys := s.keysAt[address.New(member.Addr).Key()]
+	return slices.ContainsFunc(keys, func(key string) bool { return key != member.Key && s.records[key] != nil })
 }
 
 // stillRenewing reports whether a member's record had changed lately, by its own lease, when it was listed.

@@ -42,8 +42,10 @@ func (w *viewWriter) possible() bool {
 // snapshot is good for one try, except that an urgent write is repeated if it hangs or fails.
 func (w *viewWriter) allowedAt(urgent bool) time.Duration {
 	switch {
-	case w.triedRevision != w.snapshot.revision:
+	case w.triedRevision != w.snapshot.revision && urgent:
 		return w.snapshot.nextViewAt
+	case w.triedRevision != w.snapshot.revision:
+		return max(w.snapshot.nextViewAt, w.triedAt+w.lease.CrowdBatch(len(w.snapshot.members())))
 	case urgent:
 		return max(w.snapshot.nextViewAt, w.triedAt+w.lease.StoreOverlap())
 	}

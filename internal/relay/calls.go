@@ -23,6 +23,7 @@ type calls struct {
 	pending   []pendingCall // membership starts a few in each lease, and each ends within half of one
 
 	writeTook time.Duration // for the latest write that the store answered
+	crowd     int           // the number of clients at the relay that gave the latest result
 
 	storeID   uint64
 	hasStore  bool   // storeID is known
@@ -92,6 +93,7 @@ func (c *Client) handleResult(from address.Address, m *result) {
 			p.owesResultSince = never
 			c.noteTerm(p, m.termEpoch)
 			c.noteServers(m.servers)
+			k.crowd = m.guests
 		}
 	}
 	at := slices.IndexFunc(k.pending, func(q pendingCall) bool { return q.id == m.id })

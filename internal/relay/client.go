@@ -177,9 +177,10 @@ func (c *Client) overdue(since, limit time.Duration) bool {
 	return since != never && c.now-since >= limit
 }
 
-// stretched lengthens a wait while the group is slow to answer. Greetings and pings would only make it slower.
+// stretched lengthens a wait in a crowd, and while the group is slow to answer. Repeats would only make it slower.
 func (c *Client) stretched(patience time.Duration) time.Duration {
-	return c.pace().Stretched(patience, c.calls.writeTook)
+	pace := c.pace()
+	return max(pace.Stretched(patience, c.calls.writeTook), pace.CrowdPatience(c.calls.crowd))
 }
 
 // suspectAt returns from when a relay should be replaced, unless it answers before.
@@ -194,7 +195,7 @@ func (c *Client) suspectAt(p *peer) time.Duration {
 		at = p.owesResultSince + c.stretched(callSilence)
 	}
 	if p.owesPingSince != never {
-		at = min(at, p.owesPingSince+c.pace().RelayPathSilence())
+		at = min(at, p.owesPingSince+max(c.pace().RelayPathSilence(), c.pace().CrowdPing(c.calls.crowd)))
 	}
 	return at
 }

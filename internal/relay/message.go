@@ -130,6 +130,7 @@ type result struct {
 	storeID   uint64 // of the embedded group that answered; zero with an outside store
 	termEpoch uint64 // as in a welcome
 	servers   int    // the members of the relay's view that are no clients
+	guests    int    // the clients that it relays for
 	excerpt   membership.Excerpt
 }
 
@@ -144,6 +145,7 @@ func (m *result) encode(w *wire.Writer) {
 	w.Uint(m.storeID)
 	w.Uint(m.termEpoch)
 	w.Count(m.servers)
+	w.Count(m.guests)
 	w.Uint(m.excerpt.Epoch)
 	w.Count(m.excerpt.Members)
 	w.Bool(m.excerpt.Full)
@@ -160,7 +162,7 @@ func decodeResult(r *wire.Reader) result {
 	m := result{
 		process: readText(r, maxProcessBytes), id: r.Uint(), outcome: outcome(min(r.Uint(), uint64(failed))),
 		problem: readText(r, maxDetailBytes), version: r.Int(), leaseCap: r.Duration(), storeID: r.Uint(),
-		termEpoch: r.UintUpTo(membership.MaxEpoch), servers: r.Index(math.MaxInt32),
+		termEpoch: r.UintUpTo(membership.MaxEpoch), servers: r.Index(math.MaxInt32), guests: r.Index(math.MaxInt32),
 		excerpt: membership.Excerpt{Epoch: r.UintUpTo(membership.MaxEpoch), Members: r.Index(math.MaxInt32), Full: r.Bool()},
 	}
 	for range r.Count(maxRecords) {

@@ -50,8 +50,9 @@ func TestMessagesHaveTheirGoldenBytesAndMayGainFields(t *testing.T) {
 			lease: time.Second, termEpoch: 7, coordinates: true,
 		},
 		"03a1700905a16b04c40178": &call{process: "p", Call: storecall.Call{ID: 9, Timeout: 5, Key: "k", Old: 4, Value: []byte("x")}},
-		"04a1700902a16504050607030803c301a16b02c40178": &result{
-			process: "p", id: 9, outcome: failed, problem: "e", version: 4, leaseCap: 5, storeID: 6, termEpoch: 7, servers: 3,
+		"04a1700902a1650405060703020803c301a16b02c40178": &result{
+			process: "p", id: 9, outcome: failed, problem: "e", version: 4, leaseCap: 5, storeID: 6, termEpoch: 7,
+			servers: 3, guests: 2,
 			excerpt: membership.Excerpt{Epoch: 8, Members: 3, Full: true, Records: []store.Record{{Key: "k", Version: 2, Value: []byte("x")}}},
 		},
 	} {

@@ -107,8 +107,11 @@ func (c *Client) Open(now time.Duration, from string, encoded []byte) (Delivery,
 // doubt is called when an acknowledgement is late. For a while both relays are used, and pings show which of them works.
 func (c *Client) doubt() {
 	t, patience := &c.path, c.pace().RelayPatience()
-	t.doubtedUntil, t.pingAt = c.now+patience, min(t.pingAt, t.pingedAt+patience)
+	t.doubtedUntil, t.pingAt = c.now+patience, min(t.pingAt, t.pingedAt+c.stretched(patience))
 }
+
+// ResendPatience returns the least time for which the client's link should wait for an acknowledgement.
+func (c *Client) ResendPatience() time.Duration { return c.stretched(c.pace().ClientResend()) }
 
 // announceRelays has the coordinator told of a change of the path.
 func (c *Client) announceRelays() {
@@ -119,20 +122,26 @@ func (c *Client) announceRelays() {
 
 func (c *Client) stepPath() {
 	t := &c.path
-	if c.now >= t.pingAt {
+	if c.now >= c.nextPingAt() {
 		t.pingAt, t.pingedAt = never, c.now
 		c.ping()
 	}
 	if p := t.preferred; p != nil && p.owesPingSince != never && t.coordinator.String() != "" {
-		patience := c.pace().RelayPatience()
+		patience := c.stretched(c.pace().RelayPatience())
 		if other := c.besides(p); other != nil && other.owesPingSince == never && c.overdue(p.owesPingSince, patience) {
-			t.preferred, t.pingedAt = other, c.now
+			t.preferred = other
 			c.counters.PathsChanged++
-			c.ping()
+			c.sendThrough(other, t.coordinator.String(), nil)
 		}
-		t.pingAt = min(t.pingAt, t.pingedAt+c.stretched(patience))
+		t.pingAt = min(t.pingAt, t.pingedAt+patience)
 	}
-	c.wakeAt(t.pingAt)
+	c.wakeAt(c.nextPingAt())
+}
+
+// nextPingAt spaces the pings of a client in a crowd, whatever calls for them. A ping through both relays costs the
+// group six packets, and packets get through without any, because each names the relays.
+func (c *Client) nextPingAt() time.Duration {
+	return max(c.path.pingAt, c.path.pingedAt+c.pace().CrowdPing(c.calls.crowd))
 }
 
 // ping asks for an answer through each relay: the coordinator's, or without one the relay's own.

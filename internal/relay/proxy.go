@@ -51,7 +51,7 @@ type proxy struct {
 
 	latestListing uint64        // its ID
 	listedAt      time.Duration // when it began
-	listAt        time.Duration // when the next begins beside those that are under way, or never
+	listAt        time.Duration // when the next begins at the latest, or never if nobody waits
 
 	refreshAt time.Duration // when the member should list the store, because a client has left; or never
 }
@@ -137,6 +137,7 @@ func (s *Server) handleCall(from string, c *call) error {
 		timeout := min(c.Timeout, s.config.Lease.StoreTimeout())
 		write := queuedWrite{caller: caller{guest: g, id: c.ID}, call: c.Call, startBy: s.now + timeout/2}
 		write.call.Value, write.call.Timeout = bytes.Clone(c.Value), timeout
+		write.call.Renewal = c.Old != 0 && c.Value != nil
 		if c.Old == 0 && c.Value != nil {
 			p.creations = append(p.creations, write)
 		} else {
@@ -181,7 +182,11 @@ func (s *Server) maybeList() {
 	if p.listAt = never; len(p.waiting) == 0 {
 		return
 	}
-	if at := p.listedAt + s.config.Lease.StoreOverlap(); p.listings[p.latestListing] != nil && s.now < at {
+	at := p.listedAt + s.config.Lease.CrowdBatch(len(s.guests))
+	if p.listings[p.latestListing] != nil {
+		at = p.listedAt + s.config.Lease.StoreOverlap()
+	}
+	if s.now < at {
 		p.listAt = at
 		return
 	}
@@ -194,7 +199,8 @@ func (s *Server) maybeList() {
 func (s *Server) Result(now time.Duration, outcome storecall.Result, storeID uint64) {
 	s.now = now
 	p, reply := &s.proxy, result{
-		version: outcome.Version, leaseCap: outcome.LeaseCap, storeID: storeID, termEpoch: s.termEpoch(), servers: s.servers,
+		version: outcome.Version, leaseCap: outcome.LeaseCap, storeID: storeID, termEpoch: s.termEpoch(),
+		servers: s.servers, guests: len(s.guests),
 	}
 	if errors.Is(outcome.Err, store.ErrConflict) {
 		reply.outcome = conflict

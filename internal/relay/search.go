@@ -117,7 +117,7 @@ func (c *Client) nextSearchPause() time.Duration {
 	if !c.hearsAnyRelay() {
 		limit = pace.UrgentRelaySearch()
 	}
-	s.pause = min(max(2*s.pause, pace.FirstRelaySearch()), limit)
+	s.pause = min(max(2*s.pause, c.stretched(pace.FirstRelaySearch())), limit)
 	return s.pause - time.Duration(c.config.Rand.Int64N(int64(s.pause/4))) // so that clients do not all dial together
 }
 

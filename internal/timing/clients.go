@@ -6,6 +6,11 @@ import "time"
 // it uses the other as well. It equals StoreOverlap, so that a renewal which is repeated goes the other way.
 func (l Lease) RelayPatience() time.Duration { return l.StoreOverlap() }
 
+// ClientResend is the least time for which a client waits for an acknowledgement before it sends a lock packet again.
+// A member waits far less, which a thousand clients must not when the coordinator changes. The second time comes just
+// as RelayPatience runs out, and so goes through both relays.
+func (l Lease) ClientResend() time.Duration { return (l.RelayPatience() + 1) / 2 }
+
 // RelayCallSilence is how long a relay may leave store calls unanswered before the client looks for another.
 // A client that has only one relay waits only for RelayPatience.
 func (l Lease) RelayCallSilence() time.Duration { return l.Duration() / 8 }

@@ -37,6 +37,7 @@ type crowdRow struct {
 	clients     int
 	slowestJoin time.Duration
 	handOffRate float64
+	failover    time.Duration // from the coordinator's death until every client has had the lock again
 	alone, with serverLoad
 }
 
@@ -76,7 +77,8 @@ func measureCrowds(ctx context.Context, o options) (tables string, err error) {
 	var d document
 	d.paragraph("%s. Every count was exact, and nobody lost a lease.", machine())
 	d.table("Clients of three servers; the load is that of the three together, at rest", []string{
-		"System", "clients", "slowest Join, s", "grants/s of one lock", "memory, MiB", "KiB a client", "% of a core", "µs/s a client",
+		"System", "clients", "slowest Join, s", "grants/s of one lock", "a turn for all after the coordinator is killed, s",
+"memory, MiB", "KiB a client", "% of a core", "µs/s a client",
 	}, lines)
 	writeTargets(&d, goals)
 	return d.String(), nil
@@ -84,7 +86,7 @@ func measureCrowds(ctx context.Context, o options) (tables string, err error) {
 
 func (r crowdRow) cells(s system) []string {
 	return []string{
-		s.label, strconv.Itoa(r.clients), number(r.slowestJoin.Seconds()), number(r.handOffRate),
+		s.label, strconv.Itoa(r.clients), number(r.slowestJoin.Seconds()), number(r.handOffRate), number(r.failover.Seconds()),
 		number(r.with.bytes / (1 << 20)), number(r.perClient().bytes / (1 << 10)),
 		number(100 * r.with.cpuSeconds), number(1e6 * r.perClient().cpuSeconds),
 	}
@@ -134,23 +136,34 @@ func measureCrowd(ctx context.Context, o options, name string, spec Spec, size i
 		return row, err
 	}
 
-	began := time.Now()
-	counts, err := callAll[int](ctx, g, "Count", always(crowdTurns))
+	took, err := g.count(ctx, crowdTurns, size*crowdTurns)
 	if err != nil {
 		return row, err
 	}
-	row.handOffRate = float64(size*crowdTurns) / time.Since(began).Seconds()
-	if count := slices.Max(counts); count != size*crowdTurns {
-		return row, fmt.Errorf("%w: the count is %d, not %d", errOverlap, count, size*crowdTurns)
-	}
-
+	row.handOffRate = float64(size*crowdTurns) / took.Seconds()
 	if row.with, err = g.servers.load(ctx, window); err != nil {
 		return row, err
+	}
+	if o.profileDir == "" { // the profile of a process that is killed would be lost
+		g.servers.processes[groupSize-1].kill() // the coordinator
+		if row.failover, err = g.count(ctx, 1, size*(crowdTurns+1)); err != nil {
+			return row, err
+		}
 	}
 	if _, err := callAll[None](ctx, g, "CheckCrowd", always(None(false))); err != nil || size < nearlyFull {
 		return row, err
 	}
 	return row, g.tryLimit(ctx, size)
+}
+
+// count gives each client some turns at the counter, checks that this then has the total, and returns how long it took.
+func (g *group) count(ctx context.Context, turns, total int) (time.Duration, error) {
+	began := time.Now()
+	counts, err := callAll[int](ctx, g, "Count", always(turns))
+	if err == nil && slices.Max(counts) != total {
+		err = fmt.Errorf("%w: the count is %d, not %d", errOverlap, slices.Max(counts), total)
+	}
+	return time.Since(began), err
 }
 
 // gather has more clients join at once, and returns how long the slowest took.

@@ -80,8 +80,9 @@
 // With -crowd, three processes have the clients between them, each client with its own TLS connections. All join at
 // once. Then each takes one lock five times, and adds to a counter that nothing else protects. The servers are measured
 // at rest, before the clients come and after they have counted: their processor time, and their heap and stacks after a
-// collection. A crowd of 1,000 or more is then filled up to the limit, and one more client must be refused. With
-// -cpuprofile, each process's profile lasts from the first Join to the end. The servers are processes 3 to 5.
+// collection. Then the coordinator is killed, and each client counts once more. A crowd of 1,000 or more is then filled
+// up to the limit, and one more client must be refused. With -cpuprofile nobody is killed, and each process's profile
+// lasts from the first Join to the end. The servers are processes 3 to 5.
 //
 // # Command
 //
