@@ -175,7 +175,7 @@ func (m *Member) transmit(to string, incarnation uint64, channel wire.Channel, p
 	case m.client != nil:
 		m.client.Send(m.now.Mono, to, packet, m.linkSilence(incarnation))
 	case m.server != nil && m.server.IsClient(to):
-		m.server.Send(to, packet, m.linkSilence(incarnation))
+		m.server.Send(m.now.Mono, to, packet, m.linkSilence(incarnation))
 	default:
 		m.host.Send(to, channel, packet)
 	}

@@ -87,7 +87,7 @@ func (c *cutDetector) handleListing() {
 		if at := slices.IndexFunc(c.suspicions, func(s suspicion) bool { return s.peer.Key == peer.Key }); at >= 0 {
 			s = c.suspicions[at]
 		}
-		// One write may land after its sender has crashed. A second shows that the sender heard about the first.
+		// One renewal may land after its sender has crashed. A second shows that the sender heard about the first.
 		alive := renewals >= s.renewals+2
 		s.mustResign = alive && c.since(s.since) >= c.lease.CutDelay() && losesCut(view, ends, c.presence.self, position)
 		standing = append(standing, s)

@@ -27,6 +27,7 @@ type incarnation struct {
 	id           uint64        // of member
 	version      int64         // of the record; zero until it is known to exist
 	versionAfter uint64        // a listing with a higher call ID began when version was known
+	acknowledged uint64        // the number of times that version has been learnt
 	writtenAt    time.Duration // when the latest write was sent
 	renewedAt    time.Duration // when the latest write that succeeded was sent
 	trustedUntil Time
@@ -111,7 +112,12 @@ func (l *leaseHolder) renewalDue(timers pace) bool {
 func (l *leaseHolder) write(cuts cutReport) {
 	own := l.current
 	content := record{lease: l.config.Settings.Lease, member: own.member, cuts: cuts}
-	id := l.store.call(storecall.Call{Key: own.member.Key, Old: own.version, Value: content.encode(), Renewal: l.held()})
+	if l.config.Level >= TermsLevel {
+		content.acknowledged = own.acknowledged
+	}
+	// A member that can send and not receive must not keep its record alive for long, as the others wait for its locks.
+	overlaps := l.held() && l.since(l.store.answeredAt) < l.lease.StoreTimeout()
+	id := l.store.call(storecall.Call{Key: own.member.Key, Old: own.version, Value: content.encode(), Renewal: overlaps})
 	own.writes = append(own.writes, recordWrite{callID: id, old: own.version, sentAt: l.now})
 	own.writtenAt, own.nextWriteAt = l.now.Mono, l.now.Mono+l.lease.StoreOverlap()
 	if l.config.Client {
@@ -176,8 +182,14 @@ func (l *leaseHolder) extend(w recordWrite, result storecall.Result) {
 	if w.old == own.version {
 		// The other writes under way name the old version, which most stores refuse, so the next does not wait for them.
 		own.nextWriteAt = own.renewedAt + lease.Renewal()
-		own.version, own.versionAfter = result.Version, l.store.lastCallID
+		l.learnVersion(result.Version)
 	}
+}
+
+func (l *leaseHolder) learnVersion(version int64) {
+	own := l.current
+	own.version, own.versionAfter = version, l.store.lastCallID
+	own.acknowledged++
 }
 
 // handleListing takes the version that a listing shows for the record, or zero, and reports whether the record is
@@ -188,7 +200,8 @@ func (l *leaseHolder) handleListing(callID uint64, version int64) (deleted bool)
 		return false
 	}
 	if version != 0 && version != own.version {
-		own.version, own.versionAfter, own.nextWriteAt = version, l.store.lastCallID, l.now.Mono
+		own.nextWriteAt = l.now.Mono
+		l.learnVersion(version)
 	}
 	return version == 0
 }

@@ -127,6 +127,9 @@ type record struct {
 	lease  time.Duration // for how long a version must stand before anybody may delete it
 	member Member
 	cuts   cutReport
+
+	// acknowledged counts the answers to earlier writes that the owner had had. It is zero from a process of BaseLevel.
+	acknowledged uint64
 }
 
 // A cutReport names the members that have long been silent to a record's owner. It holds for as long as their links
@@ -166,12 +169,15 @@ func (c record) encode() []byte {
 	for _, position := range c.cuts.positions {
 		w.Count(position)
 	}
-	if c.cuts.incarnations != nil {
+	if c.cuts.incarnations != nil || c.acknowledged > 0 {
 		w.Uint(c.cuts.termID)
 		w.Count(len(c.cuts.incarnations))
 		for _, incarnation := range c.cuts.incarnations {
 			w.Uint(incarnation)
 		}
+	}
+	if c.acknowledged > 0 {
+		w.Uint(c.acknowledged)
 	}
 	return w.Record()
 }
@@ -190,6 +196,9 @@ func decodeRecord(r *wire.Reader, value []byte) (record, error) {
 		for range r.Count(MaxMembers) {
 			c.cuts.termID, c.cuts.incarnations = termID, append(c.cuts.incarnations, r.Uint())
 		}
+	}
+	if r.More() {
+		c.acknowledged = r.Uint()
 	}
 	if r.Err() == nil {
 		r.Reset(member)

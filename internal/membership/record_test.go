@@ -17,7 +17,7 @@ const (
 	goldenRecord = "01ce3b9aca00c407a16ba178a16eff06020003"
 
 	goldenTermView   = goldenView + "c40b0102a163a16403a170a171a16f"
-	goldenTermRecord = "01ce3b9aca00c407a16ba178a16eff000007020809"
+	goldenTermRecord = "01ce3b9aca00c407a16ba178a16eff0000070208090a"
 	goldenChange     = "0409020102c425" + goldenTermView
 
 	laterField = "a16c"
@@ -40,7 +40,7 @@ func TestStoredValuesHaveTheirGoldenBytesAndMayGainFields(t *testing.T) {
 
 	content := record{lease: time.Second, member: someMember, cuts: cutReport{viewID: 6, positions: []int{0, 3}}}
 	require.Equal(t, goldenRecord, hex.EncodeToString(content.encode()))
-	readRecord, err := decodeRecord(wire.NewReader(nil), unhex(t, goldenRecord+"0000"+laterField))
+	readRecord, err := decodeRecord(wire.NewReader(nil), unhex(t, goldenRecord+"000000"+laterField))
 	require.NoError(t, err)
 	require.Equal(t, content, readRecord)
 }
@@ -63,6 +63,7 @@ func TestWhatTermsAppendHasItsGoldenBytes(t *testing.T) {
 	require.Equal(t, view, readView)
 
 	content := record{lease: time.Second, member: someMember, cuts: cutReport{termID: 7, incarnations: []uint64{8, 9}}}
+	content.acknowledged = 10
 	require.Equal(t, goldenTermRecord, hex.EncodeToString(content.encode()))
 	readRecord, err := decodeRecord(wire.NewReader(nil), unhex(t, goldenTermRecord+laterField))
 	require.NoError(t, err)

@@ -48,7 +48,7 @@ type observedRecord struct {
 	version   int64
 	since     time.Duration // when the first reply with this version arrived, which is after it was written
 	expiresAt time.Duration // from when this version may be deleted
-	renewals  int           // the changes of version that were seen
+	renewals  int           // that were seen, each sent after its owner had heard of the one before
 }
 
 // forget drops everything but lastEpoch, because the store has been replaced.
@@ -84,16 +84,19 @@ func (s *snapshot) applyListing(result storecall.Result) (settled bool) {
 
 func (s *snapshot) observe(r store.Record) *observedRecord {
 	o := s.records[r.Key]
+	if o != nil && o.version == r.Version {
+		return o
+	}
+	content, err := decodeRecord(s.reader, r.Value)
 	switch {
 	case o == nil:
 		o = new(observedRecord)
-	case o.version == r.Version:
-		return o
-	default:
+	case content.acknowledged == 0 || content.acknowledged > o.acknowledged:
 		o.renewals++
+	default:
+		content.acknowledged = o.acknowledged // renewals that overlap count as one, in whatever order they land
 	}
-	var err error
-	o.record, err = decodeRecord(s.reader, r.Value)
+	o.record = content
 	o.addr, o.version, o.since = address.New(o.member.Addr).Key(), r.Version, s.now.Mono
 	o.expiresAt = o.since + timing.Lease(o.lease).Expiry()
 	if err != nil {

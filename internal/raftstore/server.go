@@ -145,14 +145,16 @@ func (v *voter) expireParked() {
 	}
 }
 
-// serveParked goes newest first: of a member's attempts at one renewal, the latest buys it the longest lease.
+// serveParked goes newest first: of a member's attempts at one renewal, the latest buys it the longest lease. The
+// earlier attempts lose their right to overlap, or their values would overwrite the latest.
 func (v *voter) serveParked() {
 	parked := v.parked
 	v.parked, v.parkedSize = nil, 0
-	served := make(map[uint64]bool, len(parked))
+	served, renewed := make(map[uint64]bool, len(parked)), map[string]bool{}
 	for _, p := range slices.Backward(parked) {
 		if !served[p.token] && v.canServe() {
-			served[p.token] = true
+			p.renewal = p.renewal && !renewed[p.key]
+			served[p.token], renewed[p.key] = true, true
 			v.serve(p.from, &p.request)
 		}
 	}

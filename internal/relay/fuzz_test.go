@@ -55,7 +55,7 @@ func FuzzBothEnds(f *testing.F) {
 				require.Equal(t, m, again)
 			}
 
-			s.Send("c", lockPacket, now)
+			s.Send(now, "c", lockPacket, now)
 			c.Send(now, "b", lockPacket, now)
 			if choice&16 != 0 {
 				s.Reset(from)

@@ -97,12 +97,14 @@ func (c *call) encode(w *wire.Writer) {
 	w.String(c.Key)
 	w.Int(c.Old)
 	w.Bytes(c.Value) // no record is empty, so that can stand for a deletion
+	w.Bool(c.Renewal)
 }
 
 // decodeCall returns a call that shares nothing with the reader's record.
 func decodeCall(r *wire.Reader) call {
 	c := call{process: readText(r, maxProcessBytes), Call: storecall.Call{
 		ID: r.Uint(), Timeout: r.Duration(), Key: readText(r, maxProcessBytes), Old: r.Int(), Value: bytes.Clone(r.Bytes()),
+		Renewal: r.Bool(),
 	}}
 	if len(c.Value) > maxValueBytes || c.Old < 0 {
 		r.Fail(errors.New("a write that no client makes"))

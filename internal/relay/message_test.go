@@ -49,7 +49,9 @@ func TestMessagesHaveTheirGoldenBytesAndMayGainFields(t *testing.T) {
 			greeting: greeting{process: "p", via: "v"}, refusal: Refusal{Reason: OtherGroup, Detail: "g"},
 			lease: time.Second, termEpoch: 7, coordinates: true,
 		},
-		"03a1700905a16b04c40178": &call{process: "p", Call: storecall.Call{ID: 9, Timeout: 5, Key: "k", Old: 4, Value: []byte("x")}},
+		"03a1700905a16b04c40178c3": &call{
+			process: "p", Call: storecall.Call{ID: 9, Timeout: 5, Key: "k", Old: 4, Value: []byte("x"), Renewal: true},
+		},
 		"04a1700902a1650405060703020803c301a16b02c40178": &result{
 			process: "p", id: 9, outcome: failed, problem: "e", version: 4, leaseCap: 5, storeID: 6, termEpoch: 7,
 			servers: 3, guests: 2,

@@ -21,6 +21,8 @@ type path struct {
 	pingedAt        time.Duration
 	unansweredSince time.Duration // the first ping that has been answered through no relay, or never
 
+	changed bool // the coordinator has yet to be told
+
 	askedThrough *peer // the relay of the latest question about Status, which the answer takes as well
 }
 
@@ -116,30 +118,35 @@ func (c *Client) ResendPatience() time.Duration { return c.stretched(c.pace().Cl
 // announceRelays has the coordinator told of a change of the path.
 func (c *Client) announceRelays() {
 	if c.path.coordinator.String() != "" {
-		c.path.pingAt = c.now
+		c.path.pingAt, c.path.changed = c.now, true
 	}
 }
 
 func (c *Client) stepPath() {
 	t := &c.path
 	if c.now >= c.nextPingAt() {
-		t.pingAt, t.pingedAt = never, c.now
+		t.pingAt, t.pingedAt, t.changed = never, c.now, false
 		c.ping()
 	}
 	if p := t.preferred; p != nil && p.owesPingSince != never && t.coordinator.String() != "" {
 		patience := c.stretched(c.pace().RelayPatience())
 		if other := c.besides(p); other != nil && other.owesPingSince == never && c.overdue(p.owesPingSince, patience) {
-			t.preferred = other
+			t.preferred, t.changed = other, true
 			c.counters.PathsChanged++
-			c.sendThrough(other, t.coordinator.String(), nil)
 		}
+		c.wakeAt(p.owesPingSince + patience)
 		t.pingAt = min(t.pingAt, t.pingedAt+patience)
 	}
+	// This does not wait for the next ping, or a grant or a recall would go to a relay that is gone.
+	if t.changed && t.preferred != nil && t.coordinator.String() != "" {
+		c.sendThrough(t.preferred, t.coordinator.String(), nil)
+	}
+	t.changed = false
 	c.wakeAt(c.nextPingAt())
 }
 
 // nextPingAt spaces the pings of a client in a crowd, whatever calls for them. A ping through both relays costs the
-// group six packets, and packets get through without any, because each names the relays.
+// group six packets, and lock packets need none: one that is late goes both ways, and so does its answer.
 func (c *Client) nextPingAt() time.Duration {
 	return max(c.path.pingAt, c.path.pingedAt+c.pace().CrowdPing(c.calls.crowd))
 }

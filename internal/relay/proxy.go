@@ -137,7 +137,6 @@ func (s *Server) handleCall(from string, c *call) error {
 		timeout := min(c.Timeout, s.config.Lease.StoreTimeout())
 		write := queuedWrite{caller: caller{guest: g, id: c.ID}, call: c.Call, startBy: s.now + timeout/2}
 		write.call.Value, write.call.Timeout = bytes.Clone(c.Value), timeout
-		write.call.Renewal = c.Old != 0 && c.Value != nil
 		if c.Old == 0 && c.Value != nil {
 			p.creations = append(p.creations, write)
 		} else {

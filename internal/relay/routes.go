@@ -15,6 +15,10 @@ import (
 type route struct {
 	preferred, spare string
 	heardAt          time.Duration
+
+	// A lock packet through the spare shows that the client doubts the other relay. So for a while the answers go both
+	// ways too, or they would be lost in their turn.
+	doubtedUntil time.Duration
 }
 
 // IsClient reports whether packets for an address should go to Send.
@@ -36,7 +40,8 @@ func (s *Server) NoteMember(addr string) {
 }
 
 // Send sends a packet to a client. The silence is for how long the client has owed an acknowledgement.
-func (s *Server) Send(to string, packet []byte, silence time.Duration) {
+func (s *Server) Send(now time.Duration, to string, packet []byte, silence time.Duration) {
+	s.now = now
 	s.route(&envelope{client: to, member: s.config.Addr, packet: packet, doubted: silence >= s.config.Lease.RelayPatience()})
 }
 
@@ -49,7 +54,8 @@ func (s *Server) route(e *envelope) {
 		// An idle client is slow to notice that its preferred relay has failed, and only lock messages make it look.
 		// A newcomer has no coordinator to ping, so it does not look at all, and nothing acknowledges what it is sent.
 		toNewcomer := channel == wire.Membership && !s.inView[key]
-		if s.sendThrough(r.preferred, e); r.spare != "" && (e.doubted || toNewcomer || channel == wire.Status) {
+		inDoubt := e.doubted || s.now < r.doubtedUntil
+		if s.sendThrough(r.preferred, e); r.spare != "" && (inDoubt || toNewcomer || channel == wire.Status) {
 			s.sendThrough(r.spare, e)
 		}
 	case e.leg != memberToCoordinator && s.coordinator.String() != "" && !s.coordinates():
@@ -130,6 +136,9 @@ func (s *Server) deliver(relay string, e *envelope) Delivery {
 	}
 	if r != nil {
 		r.preferred, r.spare, r.heardAt = e.preferred, e.spare, s.now
+		if wire.PeekChannel(e.packet) == wire.Locks && strings.EqualFold(relay, e.spare) {
+			r.doubtedUntil = s.now + s.config.Lease.RelayPatience()
+		}
 	}
 	if e.packet == nil {
 		s.sendThrough(relay, &envelope{client: e.client, member: s.config.Addr})

@@ -2,7 +2,7 @@ package timing
 
 import "time"
 
-// LinkResend is the longest that a link waits for an acknowledgement before it sends again.
+// LinkResend is where the doubling of a link's wait for an acknowledgement stops. In a crowd it may wait longer.
 func (l Lease) LinkResend() time.Duration { return l.Duration() / 16 }
 
 // LinkSuspicion is how long a peer may owe an acknowledgement before the other members are asked to test their links

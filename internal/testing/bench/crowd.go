@@ -78,7 +78,7 @@ func measureCrowds(ctx context.Context, o options) (tables string, err error) {
 	d.paragraph("%s. Every count was exact, and nobody lost a lease.", machine())
 	d.table("Clients of three servers; the load is that of the three together, at rest", []string{
 		"System", "clients", "slowest Join, s", "grants/s of one lock", "a turn for all after the coordinator is killed, s",
-"memory, MiB", "KiB a client", "% of a core", "µs/s a client",
+		"memory, MiB", "KiB a client", "% of a core", "µs/s a client",
 	}, lines)
 	writeTargets(&d, goals)
 	return d.String(), nil

@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
+	"github.com/godmutex/go-dmutex/internal/testing/testflag"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
@@ -55,5 +57,27 @@ func TestEvictingACrowdTakesFewListings(t *testing.T) {
 		g.run(g.leases(2))
 		g.Len(g.coordinator().member.View().Members, 3)
 		g.Less(g.store.lists-before, 100, "listings") // over 600 with one for each eviction
+	})
+}
+
+// A crowd is more patient with a silent member, which must not use up the time that Isolation allows.
+func TestIsolationHoldsInACrowd(t *testing.T) {
+	termsSweep(t, embedded(4, 3), testflag.Size(2, 30), func(g *group, phase float64) {
+		crowd := g.gatherCrowd(testflag.Brief(100, 1000))
+		g.run(g.leases(quietLeases + phase))
+		victim := g.coordinator()
+		if phase >= 0.5 {
+			victim = g.deputy()
+		}
+		// A client prefers the coordinator as its relay, so only those without it send through another.
+		exposed := slices.DeleteFunc(crowd, func(p *process) bool {
+			return !slices.Contains(p.relays(), victim) || victim != g.coordinator() && slices.Contains(p.relays(), g.coordinator())
+		})
+		g.NotEmpty(exposed)
+		waits := g.probe(exposed[:min(len(exposed), 20)], exclusive, try)
+		g.run(g.upTo(g.Lease / 50))
+		victim.unplug()
+		g.run(g.leases(1.5))
+		g.LessOrEqual(waits.longestWait(), 0.3)
 	})
 }
