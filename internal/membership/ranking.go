@@ -81,10 +81,10 @@ func (r *ranking) observe(view *View) {
 // longer it is remembered.
 func (r *ranking) noteOusting(key string) {
 	r.oustings = slices.DeleteFunc(r.oustings, func(o ousting) bool { return r.reached(o.forgottenAt) })
-	memory := r.lease.OustingMemory() << len(r.oustings)
 	if len(r.oustings) == maxBackOff {
 		r.oustings = slices.Delete(r.oustings, 0, 1)
 	}
+	memory := r.lease.OustingMemory() << len(r.oustings) // at most the eight leases after which Isolation is promised again
 	r.oustings = append(r.oustings, ousting{key: key, forgottenAt: r.now.Mono + memory})
 	if !r.isEstablished(key) {
 		r.distrustUntil = r.now.Mono + r.lease.NewcomerDistrust()

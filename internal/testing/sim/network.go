@@ -18,6 +18,8 @@ type network struct {
 	// intercept, if set, sees each packet as it is sent. It may change it, and drops it by returning false.
 	intercept func(*packet) bool
 
+	delayedUntil time.Duration // when the last packet that a fault has delayed arrives
+
 	busyUntil map[route]time.Duration // when a route of limited bandwidth will have sent what it has been given
 
 	refusedAt map[route]time.Duration // when a dial last found no process
@@ -111,7 +113,9 @@ func (n *network) launch(p *packet) {
 func (n *network) travelTime() time.Duration {
 	w := n.world
 	if w.chance(n.delay) {
-		return w.hop() + w.upTo(n.maxDelay)
+		delay := w.hop() + w.upTo(n.maxDelay)
+		n.delayedUntil = max(n.delayedUntil, w.now+delay)
+		return delay
 	}
 	return w.hop()
 }

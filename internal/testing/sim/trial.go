@@ -166,7 +166,7 @@ func (t *trial) regroup() {
 		p.wake()
 		p.unblockSend()
 	}
-	calmAt := t.now + t.Lease
+	calmAt := max(t.now+t.Lease, t.network.delayedUntil)
 	together := func() bool {
 		for _, m := range t.machines {
 			t.revive(m)
