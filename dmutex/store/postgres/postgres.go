@@ -78,10 +78,14 @@ func (s *Store) List(ctx context.Context, group string) ([]store.Record, error) 
 		if err != nil {
 			return err
 		}
-		if records, err = readGroup(ctx, tx, s.table, group); err != nil {
+		var hasStandby bool
+		if records, hasStandby, err = readGroup(ctx, tx, s.table, group); err != nil {
 			return err
 		}
-		return tx.exec(ctx, s.table.awaitStandby()+"COMMIT")
+		if hasStandby {
+			return tx.exec(ctx, s.table.awaitStandby()+"COMMIT")
+		}
+		return tx.exec(ctx, "COMMIT")
 	})
 	if err != nil {
 		return nil, fmt.Errorf("postgres: list group %q in %s: %w", group, s.table, err)
@@ -89,19 +93,23 @@ func (s *Store) List(ctx context.Context, group string) ([]store.Record, error) 
 	return records, nil
 }
 
-func readGroup(ctx context.Context, tx transaction, t table, group string) (records []store.Record, err error) {
+func readGroup(ctx context.Context, tx transaction, t table, group string) (records []store.Record, hasStandby bool, err error) {
 	err = tx.query(ctx, t.list(), []byte(group), func(rows *sql.Rows) error {
 		var record store.Record
 		if err := rows.Scan(&record.Key, &record.Version, &record.Value); err != nil {
 			return err
 		}
-		if record.Version == 0 {
+		switch record.Version {
+		case serverIsStandby:
 			return errStandby
+		case serverHasStandby:
+			hasStandby = true
+		default:
+			records = append(records, record)
 		}
-		records = append(records, record)
 		return nil
 	})
-	return records, err
+	return records, hasStandby, err
 }
 
 // Swap implements [store.Store].

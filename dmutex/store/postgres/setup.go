@@ -52,7 +52,7 @@ func setUp(ctx context.Context, conn *sql.Conn, cfg Config, settings string) (ta
 	}
 	cfg.Schema = schema
 	t := cfg.table()
-	if _, err := readGroup(ctx, tx, t, ""); err != nil {
+	if _, _, err := readGroup(ctx, tx, t, ""); err != nil {
 		return "", err
 	}
 	// EXPLAIN checks columns and permissions, and writes nothing.

@@ -38,11 +38,18 @@ func (t table) create() string {
 		group_name bytea, key bytea, version bigint NOT NULL, value bytea NOT NULL, PRIMARY KEY (group_name, key))`
 }
 
-// list takes the group as its argument. A standby adds a row of version zero. Every listing checks for that, because a
-// proxy may route each transaction to another server.
+// A row with one of these versions is no record, and tells about the server. Every listing asks anew, because a proxy may
+// route each transaction to another server.
+const (
+	serverIsStandby  = 0
+	serverHasStandby = -1 // a synchronous one
+)
+
+// list takes the group as its argument.
 func (t table) list() string {
-	return `SELECT key, version, value FROM ` + string(t) + ` WHERE group_name = $1
-		UNION ALL SELECT '', 0, '' WHERE pg_is_in_recovery()`
+	return fmt.Sprintf(`SELECT key, version, value FROM %s WHERE group_name = $1
+		UNION ALL SELECT '', CASE WHEN pg_is_in_recovery() THEN %d ELSE %d END, ''
+		WHERE pg_is_in_recovery() OR current_setting('synchronous_standby_names') <> ''`, t, serverIsStandby, serverHasStandby)
 }
 
 // awaitStandby makes the commit of its transaction wait until the synchronous standby has everything that the
@@ -51,8 +58,7 @@ func (t table) list() string {
 // A row can be visible and not replicated: the wait of its own commit ends early if anyone cancels it, or if the
 // primary restarts. A member that acted on such a row would act on something that a failover undoes.
 func (t table) awaitStandby() string {
-	return fmt.Sprintf(`INSERT INTO %[1]s (group_name, key, version, value)
-		SELECT '', %[2]s, 1, '' WHERE current_setting('synchronous_standby_names') <> '';
+	return fmt.Sprintf(`INSERT INTO %[1]s (group_name, key, version, value) VALUES ('', %[2]s, 1, '');
 		DELETE FROM %[1]s WHERE group_name = '' AND key = %[2]s;`, t, byteaLiteral(rand.Text()))
 }
 
