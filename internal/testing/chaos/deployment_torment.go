@@ -18,8 +18,8 @@ func (d *Deployment) TormentWhileChanging(duration time.Duration) {
 	d.t.Helper()
 	var voterChanges, leaseChanges, struck int
 	secrets := d.secretChanger()
-	roll := func(members []int, mayPause bool) {
-		d.rollThroughFaults(members, mayPause)
+	roll := func(members []int) {
+		d.rollThroughFaults(members)
 		struck += len(members)
 	}
 	for end := Now() + duration; leaseChanges == 0 || Now() < end; leaseChanges++ {
@@ -27,7 +27,7 @@ func (d *Deployment) TormentWhileChanging(duration time.Duration) {
 			voters := rand.Perm(d.Members)[:3+rand.N(d.Members-2)]
 			d.Settings.Voters, d.Settings.FormerVoters = voters, d.Settings.Voters
 			secrets.nextStep(&d.Settings)
-			roll(rand.Perm(len(d.processes)), true)
+			roll(rand.Perm(len(d.processes)))
 			for member := range d.processes {
 				d.awaitVoters(member, voters, nil)
 			}
@@ -42,11 +42,9 @@ func (d *Deployment) TormentWhileChanging(duration time.Duration) {
 			for _, member := range d.nonVoters() {
 				d.restart(member)
 			}
-			// A former voter has now given up its vote, and the voters that are yet to restart would need it for a founding. So
-			// a group that loses its majority during this roll stays down until the roll is finished.
-			roll(shuffled(d.Settings.Voters), false)
+			roll(shuffled(d.Settings.Voters))
 		} else {
-			roll(rand.Perm(len(d.processes)), true)
+			roll(rand.Perm(len(d.processes)))
 		}
 
 		if left := end - Now(); left > 0 {
@@ -58,14 +56,20 @@ func (d *Deployment) TormentWhileChanging(duration time.Duration) {
 }
 
 // rollThroughFaults restarts the members in turn, each during a fault and without waiting for it to join.
-func (d *Deployment) rollThroughFaults(members []int, mayPause bool) {
+func (d *Deployment) rollThroughFaults(members []int) {
 	for _, member := range members {
 		faults[rand.N(len(faults))].strike(d.Group, d.pickVictim())
 		time.Sleep(rand.N(d.Lease / 2))
 		d.restart(member)
 		time.Sleep(rand.N(d.Lease))
 		d.Heal()
-		if mayPause && rand.N(2) == 0 { // or else the next fault comes during the recovery
+		switch {
+		case rand.N(2) == 0: // the next fault comes during the recovery
+		case d.Store == "":
+			// The lists of voters differ until the roll is over, so a founding may need a vote that a member does not have.
+			// If the group has lost its majority, only the rest of the roll brings it back.
+			time.Sleep(2 * d.Lease)
+		default:
 			d.AwaitJoined()
 		}
 	}
