@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/godmutex/go-dmutex/dmutex/store"
+	"github.com/godmutex/go-dmutex/internal/storecall"
 	"github.com/godmutex/go-dmutex/internal/timing"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
@@ -321,4 +323,39 @@ func TestAfterTheStoreIsEmptiedNoViewIsWrittenForTheLongestLease(t *testing.T) {
 	w.await(5*testLease, func() bool { return w.view() != nil })
 	require.Equal(t, 1, long.lapses)
 	require.Greater(t, w.view().Epoch, views[len(views)-1].Epoch)
+}
+
+// If it left at once, its term would never open, and the next could not learn the dead coordinator's names from the deputy.
+func TestASuccessorThatLeavesBeforeItHearsOfItsTermStillOpensIt(t *testing.T) {
+	w := newWorld(t, TermsLevel)
+	w.group("a", "b", "c", "d")
+	successor := w.at("d")
+	w.at("a").dead = true
+	w.await(testLease/4, func() bool { return w.terms() == 2 })
+	require.Equal(t, []string{"d"}, w.office())
+	term := w.view().Term.ID
+	require.NotEqual(t, term, successor.run, "the successor has heard of its term already")
+
+	successor.leave()
+	w.await(testLease/10, func() bool { return successor.open && successor.run == term })
+	w.await(testLease/4, func() bool { return successor.dead })
+}
+
+// Others wait for the client's names until its record is gone, so it cannot wait for the first deletion to time out.
+func TestALeavingClientRepeatsADeletionThatWentToADeadRelay(t *testing.T) {
+	w := newWorld(t, TermsLevel)
+	w.group("a", "b")
+	client := w.start("c", func(c *Config) { c.Client = true })
+	w.await(testLease, func() bool { return client.open })
+	key := client.self
+	hasRecord := func() bool { return slices.ContainsFunc(w.records, func(r store.Record) bool { return r.Key == key }) }
+
+	// A call to a dead relay has no effect, and gets no reply.
+	client.storeDown, client.loseReplies = true, func(storecall.Call) bool { return true }
+	client.leave()
+	w.run(latency)
+	client.storeDown, client.loseReplies = false, nil
+	require.True(t, hasRecord())
+
+	w.await(2*timing.Lease(testLease).StoreOverlap(), func() bool { return !hasRecord() })
 }

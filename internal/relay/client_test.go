@@ -104,3 +104,22 @@ func TestAClientDoesNotDialASlowMembersOwnAddressAgain(t *testing.T) {
 	require.Contains(t, host.sentTo, "spare")
 	require.Zero(t, host.redials)
 }
+
+// The connection to a suspect relay may be long gone, and the new term would wait for the client's report meanwhile.
+func TestAClientPrefersANewCoordinatorAsItsRelayUnlessThatRelayIsSuspect(t *testing.T) {
+	for preferred, answering := range map[string][]string{"b": {"a", "b"}, "a": {"a"}} {
+		c, host := newTestClient(t)
+		c.SetCoordinator(0, "")
+		now := c.pace().RelayCheck()
+		c.Tick(now)
+		for _, relay := range answering {
+			require.NoError(t, c.Receive(now, relay, encoded(&welcome{greeting: greeting{process: process}, lease: lease}), true))
+		}
+
+		now += c.pace().RelayPathSilence()
+		c.SetCoordinator(now, "b")
+		host.sentTo = nil
+		c.Send(now, "b", lockPacket, 0)
+		require.Equal(t, []string{preferred}, host.sentTo, "the relays that answered were %v", answering)
+	}
+}

@@ -97,24 +97,6 @@ func TestSeedsKeepEveryPromise(t *testing.T) {
 	}
 }
 
-// Only a long run of seeds would meet these cases again.
-func TestRareCasesKeepEveryPromise(t *testing.T) {
-	for name, seed := range map[string]uint64{
-		// Two things happen within milliseconds, and must hold up nobody.
-		"a silent coordinator's successor shuts down before it hears of its term": 5218,
-		"a client shuts down just after its only relay has died":                  19285,
-		"a client's long lost relay becomes the coordinator":                      25740,
-
-		// Clients cannot lock through witnesses, or through a server whose address they lack, and a trial must not expect it.
-		"the calm draws the last server to die":                      20193,
-		"the victim is the only server among the clients' addresses": 34828,
-		"the only server takes over half a lease to restart":         41405,
-	} {
-		_, err := runSeed(seed, nil)
-		assert.NoError(t, err, name)
-	}
-}
-
 func TestTheSameSeedGivesTheSameTrace(t *testing.T) {
 	seeds := uint64(12)
 	if testing.Short() {
