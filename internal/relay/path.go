@@ -21,7 +21,9 @@ type path struct {
 	pingedAt        time.Duration
 	unansweredSince time.Duration // the first ping that has been answered through no relay, or never
 
-	changed bool // the coordinator has yet to be told
+	// changed says that the coordinator has yet to be told of another relay, or another preference. Only stepPath tells
+	// it, so that all the changes of one event cost one envelope, or none if a ping is due anyway.
+	changed bool
 
 	askedThrough *peer // the relay of the latest question about Status, which the answer takes as well
 }
@@ -115,11 +117,17 @@ func (c *Client) doubt() {
 // ResendPatience returns the least time for which the client's link should wait for an acknowledgement.
 func (c *Client) ResendPatience() time.Duration { return c.stretched(c.pace().ClientResend()) }
 
-// announceRelays has the coordinator told of a change of the path.
+// announceRelays has the coordinator told that a relay has come or gone, and asks for a ping to test the present ones.
 func (c *Client) announceRelays() {
 	if c.path.coordinator.String() != "" {
 		c.path.pingAt, c.path.changed = c.now, true
 	}
+}
+
+// switchPath prefers the other relay for packets.
+func (c *Client) switchPath(to *peer) {
+	c.path.preferred, c.path.changed = to, true
+	c.counters.PathsChanged++
 }
 
 func (c *Client) stepPath() {
@@ -131,8 +139,7 @@ func (c *Client) stepPath() {
 	if p := t.preferred; p != nil && p.owesPingSince != never && t.coordinator.String() != "" {
 		patience := c.stretched(c.pace().RelayPatience())
 		if other := c.besides(p); other != nil && other.owesPingSince == never && c.overdue(p.owesPingSince, patience) {
-			t.preferred, t.changed = other, true
-			c.counters.PathsChanged++
+			c.switchPath(other)
 		}
 		c.wakeAt(p.owesPingSince + patience)
 		t.pingAt = min(t.pingAt, t.pingedAt+patience)
@@ -175,8 +182,6 @@ func (c *Client) handlePingAnswer(p *peer) {
 			t.pingAt = never
 		}
 	case inDoubt && t.preferred.owesPingSince != never, !inDoubt && p.addr.Equal(t.coordinator):
-		t.preferred = p
-		c.counters.PathsChanged++
-		c.sendThrough(p, t.coordinator.String(), nil)
+		c.switchPath(p)
 	}
 }
