@@ -157,6 +157,8 @@ bug "A new embedded store waits out only its founder's lease" internal/raftstore
   'initial.roster.longestLease()' 'initial.roster.longestLease(); if BUG { initial.foundingWait = v.own.lease }'
 bug "A listing misses a write that only a follower knows to be committed" internal/raftstore/server.go \
   'r.index > v.replica.state.index' '!BUG && r.index > v.replica.state.index'
+bug "Busy voters depose a leader whose heartbeats lie unread" internal/raftstore/voter.go \
+  '|| v.givesLeaderTime(m)' '|| !BUG && v.givesLeaderTime(m)'
 bug "A renewal brings a deleted record back" internal/raftstore/renewals.go \
   'at, exists := s.locate(q.key)' 'at, exists := s.locate(q.key); if BUG && !exists { q.old = 0 }'
 bug "An empty store starts from epoch one" internal/membership/viewwriter.go \

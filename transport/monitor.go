@@ -3,6 +3,7 @@ package transport
 import (
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"time"
 
@@ -25,14 +26,19 @@ func (t *TCP) monitor() {
 	for {
 		select {
 		case <-t.ticker.C:
-			t.tick()
+			if t.tick() {
+				// On a busy host a timer runs long before a goroutine that reads a socket. Queueing for a processor as
+				// the readers do keeps the monitor from counting their wait as the peer's silence.
+				runtime.Gosched()
+			}
 		case <-t.ctx.Done():
 			return
 		}
 	}
 }
 
-func (t *TCP) tick() {
+// tick checks every connection, and reports whether any has been silent for long enough to be pinged.
+func (t *TCP) tick() (anySilent bool) {
 	limits := t.timeouts.Load()
 	t.mu.Lock()
 	conns := slices.Collect(maps.Keys(t.conns))
@@ -47,7 +53,9 @@ func (t *TCP) tick() {
 		}
 		t.checkSilence(c, limits)
 		t.checkIdleness(c, limits)
+		anySilent = anySilent || c.liveness.silence() >= pingAfterTicks*limits.tick
 	}
+	return anySilent
 }
 
 func (t *TCP) checkSilence(c *conn, limits *timeouts) {

@@ -82,8 +82,8 @@ type Driver struct {
 	member  *member.Member
 	pacer   *pacer.Pacer
 	outbox  *pacer.Outbox
-	timer   *time.Timer // nil until it is first set
-	lease   *lease      // nil until the member's present incarnation has been granted something
+	alarm   alarm
+	lease   *lease // nil until the member's present incarnation has been granted something
 	closing bool
 	watches []*watch
 	limiter logging.Limiter
@@ -116,6 +116,7 @@ func newDriver(config Config) *Driver {
 		outbox:    pacer.NewOutbox(!config.SendNeverBlocks),
 		listening: make(chan struct{}), draining: make(chan struct{}), closed: make(chan struct{}),
 	}
+	d.alarm.ring = d.handleTimer
 	d.borrowing.lender, _ = config.Transport.(transport.Lender)
 	d.running, d.stop = context.WithCancelCause(context.Background())
 	d.logger = d.backlog.Detach(config.Logger).With(d.logFields()...)

@@ -3,7 +3,6 @@ package driver
 import (
 	"runtime"
 	"slices"
-	"time"
 
 	"github.com/godmutex/go-dmutex/internal/driver/pacer"
 	"github.com/godmutex/go-dmutex/internal/member"
@@ -91,31 +90,35 @@ func (d *Driver) collect() {
 	if !d.outbox.WritingLocks() {
 		d.pacer.Collect(d.now.Mono)
 	}
-	if d.pacer.NextTimer(d.now.Mono) {
-		d.setTimer()
+	if !d.pacer.NextTimer(d.now.Mono) {
+		return
+	}
+	if at := d.pacer.TimerAt(); at == member.Never {
+		d.alarm.stop()
+	} else {
+		d.alarm.set(at - d.now.Mono)
 	}
 }
 
-func (d *Driver) setTimer() {
-	switch at := d.pacer.TimerAt(); {
-	case d.timer == nil:
-		d.timer = time.AfterFunc(at-d.now.Mono, d.tick)
-	case at == member.Never:
-		d.timer.Stop()
-	default:
-		d.timer.Reset(at - d.now.Mono)
-	}
+func (d *Driver) handleTimer() {
+	d.beginUrgentEvent()
+	d.tick()
+	d.endEvent()
 }
 
+// tick has the member do what is due. The caller has the mutex.
 func (d *Driver) tick() {
-	now := d.beginUrgentEvent()
-	stepping := d.pacer.Tick(now)
-	if d.pacer.MaybeBeginProbe(now.Mono) {
+	if d.pacer.Tick(d.now) {
+		go d.keepStepping()
+	}
+	if d.pacer.MaybeBeginProbe(d.now.Mono) {
 		go d.probeScheduler()
 	}
-	d.endEvent()
+}
 
-	for stepping {
+// keepStepping takes the member through a long pass.
+func (d *Driver) keepStepping() {
+	for stepping := true; stepping; {
 		// Yielding lets in whoever waits for the mutex. It also starts a new time slice, so that the scheduler is
 		// unlikely to preempt this goroutine while it has the mutex.
 		runtime.Gosched()

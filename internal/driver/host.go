@@ -23,6 +23,8 @@ func (h *memberHost) Send(to string, channel wire.Channel, packet []byte) {
 
 func (h *memberHost) Call(call storecall.Call) { go (*Driver)(h).callStore(call) }
 
+func (h *memberHost) QueueDelay() time.Duration { return h.pacer.QueueDelay(h.now.Mono) }
+
 func (h *memberHost) Answered(r *engine.Request) {
 	hold := r.Owner.(*Hold)
 	if r.State() == engine.Held {

@@ -73,6 +73,9 @@ func (d *Driver) setOwner() {
 
 func (d *Driver) receive(from string, packet []byte) {
 	from, statusBody := d.member.Receive(d.begin(d.priorityOf(packet)), from, packet)
+	if d.pacer.TimerOverdue(d.now.Mono) {
+		d.tick()
+	}
 	d.endEvent()
 	if statusBody == nil {
 		return

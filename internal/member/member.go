@@ -75,6 +75,9 @@ type Host interface {
 	// Call makes a call on the outside store, and later hands its outcome to Member.Result.
 	Call(storecall.Call)
 
+	// QueueDelay returns how long a packet that has arrived may lie unread, because the process is short of processor time.
+	QueueDelay() time.Duration
+
 	// Lapsed says that the lease under which the member had entered a view is over, and with it every hold. Lost follows
 	// for each of those, perhaps in later events.
 	Lapsed(cause error)
@@ -151,7 +154,7 @@ func New(config Config, host Host, now Time) *Member {
 			Self: config.Addr, Voters: config.Voters, Lease: config.Settings.Lease, Rand: config.Rand, Logger: config.Logger,
 			FormerVoters: config.FormerVoters, Level: config.Level,
 			Send: func(to string, body []byte) { m.send(to, wire.Raft, body) },
-			Done: m.queueResult,
+			Done: m.queueResult, QueueDelay: host.QueueDelay,
 		}, now.Mono)
 	}
 	if isClient {

@@ -70,7 +70,9 @@ func (c *client) knownVoters() address.List {
 func (c *client) isDeserted() bool { return c.deserted || 2*c.departed.count() >= len(c.own.voters) }
 
 func (c *client) start(in storecall.Call) {
-	k := &call{id: in.ID, expiresAt: c.now + min(in.Timeout, never/2)}
+	// A List takes four hops. If each waits for a processor, a fixed timeout would throw away every answer.
+	timeout := min(in.Timeout, never/4)
+	k := &call{id: in.ID, expiresAt: c.now + timeout + min(2*c.QueueDelay(), timeout)}
 	k.request = request{op: opList, token: c.Rand.Uint64()}
 	if !in.IsList() {
 		if err := checkRecord(in.Key, in.Value); err != nil {
@@ -161,8 +163,8 @@ func (c *client) handleReply(from address.Address, level int, p *reply) error {
 		return nil
 	}
 	if at < 0 {
-		// A voter's own replica answers its swaps first, but only the leader knows how far a change of voters has come.
-		if p.verdict.served() && p.group == c.group && !from.Equal(c.self) {
+		// A follower may answer a swap first, but only the leader knows how far a change of voters has come.
+		if p.verdict.served() && p.group == c.group && !p.follower && !from.Equal(c.self) {
 			c.noteChange(p)
 		}
 		return nil
@@ -218,7 +220,7 @@ func (c *client) noteService(from address.Address, level int, p *reply) {
 	if level < 2 {
 		c.departed = p.departed
 	}
-	fromLeader := !from.Equal(c.self) || c.leads()
+	fromLeader := !p.follower && (!from.Equal(c.self) || c.leads())
 	if fromLeader && (len(c.leader) == 0 || !c.leader[0].Equal(from)) {
 		c.leader = address.List{from}
 	}

@@ -158,3 +158,31 @@ func TestListShowsAWriteThatOnlyAFollowerKnowsToBeCommitted(t *testing.T) {
 		require.Len(t, w.mustList(2), 1, "under a leader of level %d", leaderLevel)
 	}
 }
+
+func TestFollowerAnswersAMemberThatHasFoundTheLeaderSlow(t *testing.T) {
+	for level, hops := range map[int]time.Duration{1: 3, 2: 2} {
+		w := newWorld(t, 1, 3, 1)
+		w.members[3].level = level
+		w.startAll()
+		w.run(lease + lease/10)
+		w.mustList(3)
+		for _, m := range w.members[:3] {
+			m.packetLag = starvedWakeUp
+		}
+		began := w.now
+		w.mustSwap(3, "key", 0, []byte("value"))
+		require.Equal(t, hops, (w.now-began)/starvedWakeUp, "at level %d", level)
+		for _, leader := range w.members[3].client.leader {
+			require.Equal(t, w.members[0].address, leader.String(), "a follower was taken for the leader")
+		}
+	}
+}
+
+func TestStarvedFollowerIsGivenTimeToList(t *testing.T) {
+	w := openWorld(t, 3, 0)
+	w.mustList(1)
+	for _, m := range w.members {
+		m.packetLag = 2 * starvedWakeUp
+	}
+	require.NoError(t, w.call(1, storecall.Call{Timeout: lease / 2}).Err)
+}

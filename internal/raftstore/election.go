@@ -44,9 +44,9 @@ func (v *voter) followerPatience() time.Duration {
 
 // leaderPatience is how long a leader goes on without answers from a majority. It is long even on an idle machine,
 // because load comes without warning, and an election under load takes longer than a lease lasts. Followers that do
-// not hear the leader replace it without waiting for this.
+// not hear the leader replace it without waiting for this. Both a heartbeat and its answer may lie unread meanwhile.
 func (v *voter) leaderPatience() time.Duration {
-	return v.pace.RaftLongestElection() + v.followerPatience() - v.pace.RaftElection()
+	return min(v.pace.RaftLongestElection()+2*max(v.delay.peak(), v.QueueDelay()), v.pace.Trust())
 }
 
 func (v *voter) tickRaft() {
@@ -156,6 +156,18 @@ func (v *voter) noteRaftMessage(from *peer, m *pb.Message) {
 // other voter may be unable to hear its votes.
 func (v *voter) yields(m *pb.Message) bool {
 	return grantsPreVote(m) && v.campaigns <= hastyCampaigns && v.now < v.yieldUntil
+}
+
+// givesLeaderTime reports whether to drop m, which would help to replace the leader, because this voter is too short of
+// processor time to know that the leader is silent. Say all voters become busy at once:
+//
+//  1. The followers' timers run on time, and they give the leader up. Nothing has yet told them to be more patient.
+//  2. The leader's heartbeats wait for a turn at its end, and for another at theirs.
+//  3. An election takes four such turns and a renewal three more, and by then every lease is over.
+//
+// So a voter supports no election for three of its own turns after it has heard from a leader.
+func (v *voter) givesLeaderTime(m *pb.Message) bool {
+	return (m.GetType() == pb.MsgPreVote || grantsPreVote(m)) && v.now < v.heardAt+3*v.QueueDelay()
 }
 
 func grantsPreVote(m *pb.Message) bool  { return m.GetType() == pb.MsgPreVoteResp && !m.GetReject() }

@@ -134,6 +134,7 @@ type reply struct {
 	leaseCap time.Duration // if served
 	list     address.List  // the voters in force, unless the caller or the voter does not need or have them
 	change   Change        // if served
+	follower bool          // if served: by a voter that does not lead, and so knows of no change
 	blamed   address.List  // if not: the silent voters, or the level 1 processes of verdictReleased
 }
 

@@ -23,6 +23,7 @@ func (m *message) encodeLevel2(w *wire.Writer) {
 		encodeList(w, p.list)
 		p.change.encode(w)
 		encodeList(w, p.blamed)
+		w.Bool(p.follower)
 	case kindRaft:
 		if m.raft.GetType() == pb.MsgSnap {
 			_, configuration := splitSnapshot(m.raft.GetSnapshot().GetData())
@@ -50,7 +51,7 @@ func (m *message) decodeLevel2(r *wire.Reader, own *settings) {
 	case kindReply:
 		p := &m.reply
 		p.deserted, p.leaseCap, p.list = r.Bool(), decodeLease(r), decodeList(r, MaxVoters)
-		p.change, p.blamed = decodeChange(r), decodeList(r, maxRoster)
+		p.change, p.blamed, p.follower = decodeChange(r), decodeList(r, maxRoster), r.Bool()
 		if p.verdict.served() && p.leaseCap == 0 {
 			r.Fail(errors.New("a result without a cap on the lease"))
 		}

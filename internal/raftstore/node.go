@@ -44,6 +44,9 @@ type Config struct {
 
 	// Done queues a result and must not call the Node. Any method that is given the time may call it.
 	Done func(storecall.Result)
+
+	// QueueDelay returns how long a packet may lie unread at present, because the process is short of processor time.
+	QueueDelay func() time.Duration
 }
 
 // Counters tell how often a Node took its rare paths.

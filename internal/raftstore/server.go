@@ -15,6 +15,8 @@ import (
 const (
 	maxCallers    = 4096    // of each sort: reads, swaps and parked requests
 	maxParkedSize = 4 << 20 // of their values
+
+	maxParkedSearch = 256 // how many of the newest parked requests a follower looks through for the caller of a swap
 )
 
 // serving is a voter's unanswered requests.
@@ -61,6 +63,7 @@ type read struct {
 type parkedRequest struct {
 	request
 	from  caller
+	level int // of the caller
 	until time.Duration
 }
 
@@ -78,7 +81,8 @@ func (v *voter) handleRequest(addr address.Address, m *message) {
 	}
 	if len(v.parked) < maxCallers && v.parkedSize+len(q.value) <= maxParkedSize {
 		q.value = bytes.Clone(q.value)
-		v.parked = append(v.parked, parkedRequest{request: q, from: from, until: v.now + v.lease.RaftLongestResend()*9/8})
+		until := v.now + v.lease.RaftLongestResend()*9/8 + v.QueueDelay()
+		v.parked = append(v.parked, parkedRequest{request: q, from: from, level: m.level, until: until})
 		v.parkedSize += len(q.value)
 	}
 	v.reply(from, v.rejection())
@@ -165,9 +169,8 @@ func (v *voter) answerCallers(out *output) {
 	for _, outcome := range out.swaps {
 		if swap, ok := v.swaps[outcome.token]; ok {
 			v.finishSwap(swap, outcome)
-		} else if v.hasLeader() && !v.leading() && v.awaited(outcome.token) {
-			// The leader's reply would say the same, up to one round trip later.
-			v.reply(caller{addr: v.self, token: outcome.token, asked: v.replica.group}, outcome)
+		} else if v.hasLeader() && !v.leading() {
+			v.answerAsFollower(outcome)
 		}
 	}
 	v.confirmedRead = max(v.confirmedRead, out.read)
@@ -192,6 +195,24 @@ func (v *voter) answerCallers(out *output) {
 		v.reply(c.caller, reply{verdict: verdictDone, listing: listing})
 	}
 	v.reads = slices.Delete(v.reads, 0, confirmed)
+}
+
+// answerAsFollower passes on the outcome of a swap that this follower has applied, if it knows who waits for it: its own
+// process, or one that has found the leader slow and asked every voter. The leader's reply would say the same, up to one
+// round trip later.
+func (v *voter) answerAsFollower(outcome reply) {
+	outcome.follower = true
+	if v.awaited(outcome.token) {
+		v.reply(caller{addr: v.self, token: outcome.token, asked: v.replica.group}, outcome)
+		return
+	}
+	for _, p := range v.parked[max(len(v.parked)-maxParkedSearch, 0):] {
+		// A level 1 caller would take this voter for the leader.
+		if p.token == outcome.token && p.isSwap() && p.group == v.replica.group && p.level >= 2 {
+			v.reply(p.from, outcome)
+			return
+		}
+	}
 }
 
 // dismissCallers tells those who wait for a leader that has stepped down to ask elsewhere.

@@ -129,7 +129,7 @@ func (v *voter) handleRaft(from *peer, group uint64, m *pb.Message) error {
 }
 
 func (v *voter) step(from *peer, m *pb.Message) {
-	if v.yields(m) {
+	if v.yields(m) || v.givesLeaderTime(m) {
 		return
 	}
 	if from.level >= 2 { // the Lists of a level 1 leader would miss what it does not yet know to be committed

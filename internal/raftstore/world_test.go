@@ -156,6 +156,8 @@ func (w *world) start(i int) {
 		Rand: rand.New(rand.NewPCG(w.random.Uint64(), 0)),
 		Send: func(to string, body []byte) { w.send(i, to, body) },
 		Done: func(r storecall.Result) { m.results = append(m.results, r) },
+
+		QueueDelay: func() time.Duration { return m.packetLag },
 	}, w.clock(m))
 	w.finish(m)
 }
@@ -311,7 +313,7 @@ func (w *world) call(i int, c storecall.Call) storecall.Result {
 	w.t.Helper()
 	var result *storecall.Result
 	w.begin(i, c, func(r storecall.Result) { result = &r })
-	limit := time.Duration(float64(max(c.Timeout, w.lease/2))/w.members[i].rate) + time.Microsecond
+	limit := time.Duration(float64(max(c.Timeout, w.lease/2)+2*w.members[i].packetLag)/w.members[i].rate) + time.Microsecond
 	w.await(limit, "a result", func() bool { return result != nil })
 	return *result
 }

@@ -18,6 +18,7 @@ type lateness struct {
 	longest   time.Duration // of the delays that make up the debt
 	probing   bool
 	probeFrom time.Duration // when the latest probe began
+	probeTook time.Duration // the latest that has ended
 }
 
 // note records that something which should have run at due had not run by now.
@@ -50,8 +51,18 @@ func (p *Pacer) MaybeBeginProbe(now time.Duration) bool {
 
 // EndProbe records how long the probe has taken.
 func (p *Pacer) EndProbe(now time.Duration) {
-	p.lateness.probing = false
-	p.lateness.note(p.lease, p.lateness.probeFrom, now)
+	l := &p.lateness
+	l.probing, l.probeTook = false, now-l.probeFrom
+	l.note(p.lease, l.probeFrom, now)
+}
+
+// QueueDelay returns how long a goroutine waits for a processor at present, and so how long a packet lies unread.
+func (p *Pacer) QueueDelay(now time.Duration) time.Duration {
+	l := &p.lateness
+	if l.probing {
+		return max(l.probeTook, now-l.probeFrom)
+	}
+	return l.probeTook
 }
 
 // Starved reports whether the process has lately run so late that this alone can have cost it its lease, and if so the

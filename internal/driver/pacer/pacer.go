@@ -72,6 +72,12 @@ func (p *Pacer) NextTimer(now time.Duration) bool {
 	return true
 }
 
+// TimerOverdue reports whether the timer's goroutine is noticeably late. The driver asks after each packet, and if so
+// calls Tick without waiting for it. On a busy host every goroutine that gets a turn is then a chance to renew.
+func (p *Pacer) TimerOverdue(now time.Duration) bool {
+	return p.timerAt <= now-p.lease.NoticeableDelay()
+}
+
 // Tick handles the firing of the timer, which should wait for no lock work. If it returns true, the member has begun a
 // long pass, and the driver must call Step until that returns false, each time taking its turn with the callers.
 func (p *Pacer) Tick(now member.Time) (startStepping bool) {

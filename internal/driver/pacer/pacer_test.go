@@ -186,3 +186,23 @@ func TestSlowProbesAddUpToStarvationOnlyIfTheyAreFrequent(t *testing.T) {
 		assert.Equal(t, c.want, starved, "%+v", c)
 	}
 }
+
+func TestAPacketRunsATimerThatIsNoticeablyLate(t *testing.T) {
+	p, m := newFake()
+	assert.False(t, p.TimerOverdue(time.Hour), "the timer is not set")
+	m.deadline = time.Second
+	p.NextTimer(0)
+	assert.False(t, p.TimerOverdue(time.Second+10*ms))
+	assert.True(t, p.TimerOverdue(time.Second+lease/20))
+}
+
+func TestTheQueueDelayIsThatOfTheLatestProbe(t *testing.T) {
+	p, _ := newFake()
+	require.True(t, p.MaybeBeginProbe(time.Second))
+	assert.Equal(t, 300*ms, p.QueueDelay(1300*ms), "a probe that still waits counts")
+	p.EndProbe(1800 * ms)
+	require.True(t, p.MaybeBeginProbe(2*time.Second))
+	assert.Equal(t, 800*ms, p.QueueDelay(2001*ms))
+	p.EndProbe(2002 * ms)
+	assert.Equal(t, 2*ms, p.QueueDelay(time.Minute))
+}

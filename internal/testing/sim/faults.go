@@ -12,7 +12,7 @@ var (
 	commonFaults = []fault{
 		(*trial).crashOne, (*trial).crashSeveral, (*trial).leave, (*trial).pauseOne, (*trial).expireOne,
 		(*trial).degradeNetwork, (*trial).cutLink, (*trial).isolateOne, (*trial).partition, (*trial).useUpTokens,
-		(*trial).blockOneSender, (*trial).misdeliver, (*trial).starve, (*trial).resetSome,
+		(*trial).blockOneSender, (*trial).misdeliver, (*trial).starve, (*trial).starveReaders, (*trial).resetSome,
 	}
 	termFaults  = []fault{(*trial).chainHandOvers, (*trial).slowCoordinator, (*trial).strandOfficer}
 	storeFaults = []fault{(*trial).slowStore, (*trial).breakCalls, (*trial).loseStore}
@@ -137,6 +137,22 @@ func (t *trial) starve() {
 		}
 	}
 }
+
+// starveReaders has one process, or all, read packets late while most of their timers are on time. So it is in Go, which
+// runs the goroutine of a timer ahead of those that are queued.
+func (t *trial) starveReaders() {
+	lag, span := t.leases(pick(t.rand, 0.02, 0.1, 0.2)), 2*t.span()
+	for _, m := range pick(t.rand, t.machines, []*machine{t.victim()}) {
+		if p := m.process; p != nil && !p.dead {
+			t.logf("%s reads %v late", p.addr, lag)
+			p.readLag = lag
+			t.after(span, func() { p.readLag = 0 })
+		}
+	}
+}
+
+// lateTimers is the share of a busy process's timers whose goroutine loses its place to another, and has to queue.
+const lateTimers = 0.3
 
 // starvedTurn is how long a starved process runs between its waits. Go's scheduler has no priorities, so with G busy
 // goroutines for each processor, the library's goroutines get a turn once in about G × 10 ms.

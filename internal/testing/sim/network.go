@@ -107,7 +107,12 @@ func (n *network) newPacket(from, to *machine, encoded []byte) *packet {
 }
 
 func (n *network) launch(p *packet) {
-	n.world.agenda.add(n.world.now+n.queue(p)+n.travelTime(), p)
+	arrival := n.world.now + n.queue(p) + n.travelTime()
+	if to := p.to.process; to != nil && to.readLag > 0 {
+		arrival += to.readLag
+		n.delayedUntil = max(n.delayedUntil, arrival)
+	}
+	n.world.agenda.add(arrival, p)
 }
 
 func (n *network) travelTime() time.Duration {

@@ -37,12 +37,15 @@ type process struct {
 	dialer    dialer    // of a client
 	blockage  *blockage // nil while its Send returns
 
+	// readLag is how long the goroutines that read its sockets wait for a processor. Its timer waits so only now and then.
+	readLag time.Duration
+
 	epoch                       uint64 // of the newest view that it has read
 	viewLevel                   int    // of that view
 	levelChanges, termlessViews uint64 // among the views that it has read
 
 	joinedAt  time.Duration // or never
-	wokeAt    time.Duration // from its last pause
+	wokeAt    time.Duration // from its last pause, or when its last late timer runs
 	connected []bool        // by machine: whether a packet has passed between it and this process
 
 	closing, dead, paused bool
@@ -103,6 +106,9 @@ func (p *process) receive(packet *packet) {
 	p.member.Receive(p.time(), packet.from.addr, packet.bytes)
 	if len(p.complaints) == earlier+1 && packet.sender.dead && p.isTrueMismatch(p.complaints[earlier], packet) {
 		p.complaints = p.complaints[:earlier]
+	}
+	if p.pacer.TimerOverdue(p.time().Mono) {
+		p.tick()
 	}
 }
 
@@ -194,7 +200,12 @@ func (p *process) setTimer(now time.Duration) {
 type timer process
 
 func (t *timer) happen() {
-	if p := (*process)(t); !p.dead && !p.paused && p.time().Mono >= p.pacer.TimerAt() {
+	switch p := (*process)(t); {
+	case p.dead || p.paused || p.time().Mono < p.pacer.TimerAt():
+	case p.readLag > 0 && p.world.chance(lateTimers):
+		p.wokeAt = max(p.wokeAt, p.world.now+p.readLag)
+		p.after(p.readLag, p.tick)
+	default:
 		p.tick()
 		p.finish()
 	}
@@ -203,6 +214,9 @@ func (t *timer) happen() {
 func (p *process) tick() {
 	if p.pacer.Tick(p.time()) {
 		p.after(p.world.upTo(p.world.stepDelay), p.step)
+	}
+	if p.pacer.MaybeBeginProbe(p.time().Mono) {
+		p.after(p.readLag, func() { p.pacer.EndProbe(p.time().Mono) })
 	}
 }
 
@@ -266,7 +280,7 @@ func (p *process) wake() {
 	}
 	w, backlog := p.world, append(slices.Clip(p.backlog), p.tick)
 	w.logf("%s wakes", p.addr)
-	p.paused, p.backlog, p.wokeAt = false, nil, w.now
+	p.paused, p.backlog, p.wokeAt = false, nil, max(p.wokeAt, w.now)
 	p.clock.setStopped(w.now, false)
 	w.judge.woke(p)
 	if w.judge.hasHolds(p) {
@@ -299,6 +313,9 @@ func (p *process) expire() {
 func (p *process) Send(to string, channel wire.Channel, packet []byte) {
 	p.outbox.Add(to, channel, packet)
 }
+
+// QueueDelay implements member.Host.
+func (p *process) QueueDelay() time.Duration { return p.pacer.QueueDelay(p.time().Mono) }
 
 // Call implements member.Host.
 func (p *process) Call(c storecall.Call) { p.world.store.call(p, c) }

@@ -165,6 +165,7 @@ func (t *trial) regroup() {
 	for _, p := range t.live() {
 		p.wake()
 		p.unblockSend()
+		p.readLag = 0
 	}
 	calmAt := max(t.now+t.Lease, t.network.delayedUntil)
 	together := func() bool {

@@ -157,3 +157,19 @@ func TestNoHoldIsLostWhileEveryVoterIsStarved(t *testing.T) {
 		}
 	})
 }
+
+// Go runs a timer's goroutine first, so the followers miss their leader before anything has told them that they are busy.
+func TestNoHoldIsLostWhenEveryVoterBecomesBusyAtOnce(t *testing.T) {
+	overTCP := embedded(4, 3)
+	overTCP.latency, overTCP.inOrder = 250*time.Microsecond, true
+	termsSweep(t, overTCP, testflag.Size(8, 100), func(g *group, _ float64) {
+		holds := g.holdMany(4, "name ", g.lockers()...)
+		for _, m := range g.machines[:3] {
+			m.process.readLag = 800 * time.Millisecond
+		}
+		g.run(4 * g.Lease)
+		for _, hold := range holds {
+			g.True(hold.held(), "%v was lost at %v", hold, hold.lostAt)
+		}
+	})
+}

@@ -5,6 +5,7 @@ package stress
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -148,6 +149,7 @@ func BenchmarkBusyVoters(b *testing.B) {
 		for _, member := range g.Running() {
 			hold.On(g, member, nameSet{Prefix: newName(), Count: 1})
 		}
+		time.Sleep(rand.N(leases(0.2))) // so that the load may begin at any time between two renewals
 		idleDone := watchLease.Begin(g, spare, watch{For: leases(6)})
 		watched := append(watchLease.OnEach(g, without(g.Running(), spare), watch{For: leases(6), Busy: *busy}), idleDone())
 

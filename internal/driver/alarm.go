@@ -1,0 +1,31 @@
+package driver
+
+import "time"
+
+// spareDelay is how long after an alarm's first timer its second fires. It is longer than a busy goroutine's turn, so
+// that Go does not run both at once.
+const spareDelay = 50 * time.Millisecond
+
+// An alarm is a timer with a spare. Go runs the goroutine of a timer next, but only that of the last timer if several
+// fire together, and the others queue behind every busy goroutine. A renewal cannot afford that wait, so the spare gives
+// it a second chance. As a rule it never fires, because the first has set the alarm again by then.
+type alarm struct {
+	ring         func()
+	first, spare *time.Timer // nil until the alarm is first set
+}
+
+func (a *alarm) set(after time.Duration) {
+	if a.first == nil {
+		a.first, a.spare = time.AfterFunc(after, a.ring), time.AfterFunc(after+spareDelay, a.ring)
+		return
+	}
+	a.first.Reset(after)
+	a.spare.Reset(after + spareDelay)
+}
+
+func (a *alarm) stop() {
+	if a.first != nil {
+		a.first.Stop()
+		a.spare.Stop()
+	}
+}
