@@ -62,6 +62,7 @@ type Link struct {
 	own      loopback
 
 	congestedBytes int
+	basePacing     pacing // without patience
 
 	peers     map[int]*peer // each made when it is first used
 	unflushed []*peer       // may have something to transmit at once
@@ -82,14 +83,15 @@ type peer struct {
 func New(host Host, config Config) *Link {
 	return &Link{
 		host: host, self: config.Self, lease: config.Lease, patience: config.Patience,
-		reader: wire.NewReader(nil), own: newLoopback(),
+		reader: wire.NewReader(nil), own: newLoopback(), basePacing: newPacing(config.Lease),
 		congestedBytes: cmp.Or(config.CongestedBytes, congestedBytes), peers: map[int]*peer{}, deadline: never,
 	}
 }
 
 // pacing holds back resends where answers are slow for a crowd, because a crowd's resends would make them slower still.
 func (l *Link) pacing() pacing {
-	p := newPacing(l.lease, len(l.peers))
+	p := l.basePacing
+	p.patience = l.lease.CrowdPatience(len(l.peers))
 	if l.patience != nil {
 		p.patience = max(p.patience, l.patience())
 	}

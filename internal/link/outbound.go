@@ -29,9 +29,8 @@ type pacing struct {
 	maxQueueDelay  time.Duration // by how much a round trip may exceed the shortest before the window shrinks
 }
 
-func newPacing(lease timing.Lease, peers int) pacing {
+func newPacing(lease timing.Lease) pacing {
 	return pacing{
-		patience:       lease.CrowdPatience(peers),
 		maxResendDelay: max(lease.LinkResend(), minResendDelay),
 		maxQueueDelay:  max(lease.LinkQueueDelay(), 2*minResendDelay),
 	}
@@ -85,9 +84,14 @@ func (o *outbound) takeLost() []byte {
 	return lost
 }
 
+// nextResend returns when to send again, unless the peer shows progress first.
+func (o *outbound) nextResend(now time.Duration, p pacing) time.Duration {
+	return now + max(o.resendDelay, p.patience)
+}
+
 func (o *outbound) noteSent(now time.Duration, n int, p pacing) {
 	if o.sent == o.acknowledged {
-		o.waitingSince, o.resendAt = now, now+max(o.resendDelay, p.patience)
+		o.waitingSince, o.resendAt = now, o.nextResend(now, p)
 	}
 	o.sent += uint64(n)
 	if o.timedOffset == 0 {
@@ -101,7 +105,7 @@ func (o *outbound) noteResent(now time.Duration, n int, p pacing) {
 		o.timedOffset = 0 // the acknowledgement might be of either copy
 	}
 	o.resendDelay = min(2*o.resendDelay, p.maxResendDelay)
-	o.resendAt = now + max(o.resendDelay, p.patience)
+	o.resendAt = o.nextResend(now, p)
 }
 
 // acknowledge drops the stream up to offset, and reports whether that was news.
@@ -119,7 +123,7 @@ func (o *outbound) acknowledge(now time.Duration, offset uint64, p pacing) bool 
 	o.peakBytes = max(o.peakBytes, o.queued())
 	o.queue.Discard(int(offset - o.acknowledged))
 	o.acknowledged = offset
-	o.waitingSince, o.resendAt = now, now+max(o.resendDelay, p.patience)
+	o.waitingSince, o.resendAt = now, o.nextResend(now, p)
 	if o.sent == o.acknowledged {
 		o.resendAt = never
 	}
