@@ -165,9 +165,9 @@ func (v *voter) yields(m *pb.Message) bool {
 //  2. The leader's heartbeats wait for a turn at its end, and for another at theirs.
 //  3. An election takes four such turns and a renewal three more, and by then every lease is over.
 //
-// So a voter supports no election for three of its own turns after it has heard from a leader.
+// So a voter supports no election for four of its own turns after it has heard from a leader.
 func (v *voter) givesLeaderTime(m *pb.Message) bool {
-	return (m.GetType() == pb.MsgPreVote || grantsPreVote(m)) && v.now < v.heardAt+3*v.QueueDelay()
+	return (m.GetType() == pb.MsgPreVote || grantsPreVote(m)) && v.now < v.heardAt+4*v.QueueDelay()
 }
 
 func grantsPreVote(m *pb.Message) bool  { return m.GetType() == pb.MsgPreVoteResp && !m.GetReject() }

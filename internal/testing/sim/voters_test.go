@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -162,12 +163,19 @@ func TestNoHoldIsLostWhileEveryVoterIsStarved(t *testing.T) {
 func TestNoHoldIsLostWhenEveryVoterBecomesBusyAtOnce(t *testing.T) {
 	overTCP := embedded(4, 3)
 	overTCP.latency, overTCP.inOrder = 250*time.Microsecond, true
-	termsSweep(t, overTCP, testflag.Size(8, 100), func(g *group, _ float64) {
-		holds := g.holdMany(4, "name ", g.lockers()...)
-		for _, m := range g.machines[:3] {
-			m.process.readLag = 800 * time.Millisecond
+	termsSweep(t, overTCP, testflag.Size(8, 100), func(g *group, phase float64) {
+		holds, voters := g.holdMany(4, "name ", g.lockers()...), g.machines[:3]
+		leader := voters[slices.IndexFunc(voters, func(m *machine) bool { return m.process.member.LeadsRaft() })].process
+		g.run(g.leases(phase / 5))
+		for _, m := range voters {
+			m.process.readLag = 600 * time.Millisecond
 		}
-		g.run(4 * g.Lease)
+		leader.pause() // its own timers lose their place in the queue
+		g.after(1300*time.Millisecond, leader.wake)
+		g.poll(4*g.Lease, func() bool {
+			g.True(leader.member.LeadsRaft(), "the leader was deposed at %v", g.now)
+			return false
+		})
 		for _, hold := range holds {
 			g.True(hold.held(), "%v was lost at %v", hold, hold.lostAt)
 		}
