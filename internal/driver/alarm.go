@@ -2,7 +2,7 @@ package driver
 
 import "time"
 
-// spareDelay is how long after an alarm's first timer its second fires. It is longer than a busy goroutine's turn, so
+// spareDelay is how long after an alarm's first timer its second fires. It is longer than Go's time slice, so
 // that Go does not run both at once.
 const spareDelay = 50 * time.Millisecond
 

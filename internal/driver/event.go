@@ -108,6 +108,7 @@ func (d *Driver) handleTimer() {
 
 // tick has the member do what is due. The caller has the mutex.
 func (d *Driver) tick() {
+	d.alarm.stop() // the end of the event sets it again, unless nothing more will be due
 	if d.pacer.Tick(d.now) {
 		go d.keepStepping()
 	}

@@ -23,8 +23,11 @@ const (
 )
 
 const (
-	maxPacketBytes = 32 << 10
-	ackDelay       = 2 * time.Millisecond // how long an acknowledgement waits for a message to travel with
+	// The receiver handles a packet in one event, under the mutex that renewals need. With many more names than fit in
+	// this, an event can outlast its time slice, and then keeps the mutex while it queues for a processor.
+	maxPacketBytes = 4 << 10
+
+	ackDelay = 2 * time.Millisecond // how long an acknowledgement waits for a message to travel with
 
 	never = time.Duration(math.MaxInt64)
 )

@@ -19,6 +19,8 @@ type recorder struct {
 	bodies map[wire.Channel]string
 }
 
+func (recorder) QueueDelay() time.Duration { return 0 }
+
 func (r recorder) Send(_ string, _ wire.Channel, encoded []byte) {
 	packet := wire.DecodePacket(wire.NewReader(encoded))
 	r.bodies[packet.Channel] = string(packet.Body)

@@ -21,14 +21,14 @@ var (
 	errForgotten    = errors.New("the embedded store cannot tell whether the write happened: it took too long")
 )
 
-// A client sends a call to the voter that served the last one. If that fails, it asks them all until one serves.
+// A client sends a call to the leader that served the last one. If that fails, it asks them all until one serves.
 type client struct {
 	*host
 	calls []*call       // oldest first; all are meant for group
 	due   time.Duration // the earliest resend or timeout
 	pace  timing.Lease  // the lesser of the member's Lease and the store's cap
 
-	leader   address.List // the voter that served last; empty if all are to be asked
+	leader   address.List // the leader that served last; empty if all are to be asked
 	list     address.List // the voters that group has in force
 	change   Change       // as the leader last reported it
 	rumoured address.List // another list that a voter says is in force
@@ -70,7 +70,8 @@ func (c *client) knownVoters() address.List {
 func (c *client) isDeserted() bool { return c.deserted || 2*c.departed.count() >= len(c.own.voters) }
 
 func (c *client) start(in storecall.Call) {
-	// A List takes four hops. If each waits for a processor, a fixed timeout would throw away every answer.
+	// Even a leader's call waits for a processor at a follower and then at home. If those waits are long, a fixed timeout
+	// would throw away every answer.
 	timeout := min(in.Timeout, never/4)
 	k := &call{id: in.ID, expiresAt: c.now + timeout + min(2*c.QueueDelay(), timeout)}
 	k.request = request{op: opList, token: c.Rand.Uint64()}
@@ -163,9 +164,13 @@ func (c *client) handleReply(from address.Address, level int, p *reply) error {
 		return nil
 	}
 	if at < 0 {
-		// A follower may answer a swap first, but only the leader knows how far a change of voters has come.
+		// A follower may answer a swap first, but only the leader's reply says where to send the next call, and how far
+		// a change of voters has come.
 		if p.verdict.served() && p.group == c.group && !p.follower && !from.Equal(c.self) {
 			c.noteChange(p)
+			if len(c.leader) == 0 {
+				c.leader = address.List{from}
+			}
 		}
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 )
 
@@ -172,9 +173,8 @@ func TestFollowerAnswersAMemberThatHasFoundTheLeaderSlow(t *testing.T) {
 		began := w.now
 		w.mustSwap(3, "key", 0, []byte("value"))
 		require.Equal(t, hops, (w.now-began)/starvedWakeUp, "at level %d", level)
-		for _, leader := range w.members[3].client.leader {
-			require.Equal(t, w.members[0].address, leader.String(), "a follower was taken for the leader")
-		}
+		w.run(lease / 2)
+		require.Equal(t, address.List{w.members[0].self}, w.members[3].client.leader, "the next call goes to the leader alone")
 	}
 }
 
@@ -185,4 +185,19 @@ func TestStarvedFollowerIsGivenTimeToList(t *testing.T) {
 		m.packetLag = 2 * starvedWakeUp
 	}
 	require.NoError(t, w.call(1, storecall.Call{Timeout: lease / 2}).Err)
+}
+
+func TestStarvedFollowerDoesNotWaitForALeaderThatWasKilled(t *testing.T) {
+	for seed := range uint64(10) {
+		w := newWorld(t, seed, 3, 0)
+		w.startAll()
+		w.run(lease + lease/10)
+		w.members[2].packetLag = starvedWakeUp
+		w.run(lease)
+		w.members[2].voter.QueueDelay = func() time.Duration { return 2 * starvedWakeUp }
+		w.stop(0)
+		w.run(starvedWakeUp + latency) // the reset is read after the last heartbeat
+		w.kill(0)
+		w.await(6*starvedWakeUp, "a new leader", func() bool { return w.members[1].Leading() || w.members[2].Leading() })
+	}
 }

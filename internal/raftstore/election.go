@@ -27,6 +27,7 @@ type electing struct {
 	heardFrom   uint64        // the sender of the last message from a leader
 	heardTerm   uint64        // the term of that message
 	heardAt     time.Duration // when that message came
+	leaderGone  bool          // that leader is known to have stopped or stepped down since
 
 	delay     delayGauge
 	roundTrip time.Duration // of the latest poll
@@ -95,6 +96,17 @@ func (v *voter) suspect(addr address.Address) {
 	if v.hasLeader() && !v.leading() && v.leaderPeer().addr.Equal(addr) {
 		v.forgetLeader()
 	}
+	if leader, known := v.lastLeader(); known && leader.Equal(addr) {
+		v.leaderGone = true
+	}
+}
+
+// lastLeader returns the address of the leader that this voter heard last, even if it has given that one up.
+func (v *voter) lastLeader() (address.Address, bool) {
+	if v.replica == nil {
+		return address.Address{}, false
+	}
+	return v.addressOf(v.heardFrom)
 }
 
 func (v *voter) campaign() {
@@ -132,10 +144,11 @@ func (v *voter) noteRaftMessage(from *peer, m *pb.Message) {
 			if v.heardTerm == r.term {
 				v.observeDelay(v.now - v.heardAt - v.pace.RaftHeartbeat())
 			}
-			v.heardFrom, v.heardTerm, v.heardAt = r.leader, r.term, v.now
+			v.heardFrom, v.heardTerm, v.heardAt, v.leaderGone = r.leader, r.term, v.now, false
 			v.raftAt = v.now + v.followerPatience()
 			if _, votes := r.state.find(r.leader); r.output.reconfigured && !r.output.restored && !votes {
 				v.forgetLeader() // it has removed itself, and has stepped down
+				v.leaderGone = true
 			}
 		}
 	case pb.MsgAppResp, pb.MsgHeartbeatResp, pb.MsgVoteResp, pb.MsgPreVoteResp:
@@ -159,15 +172,16 @@ func (v *voter) yields(m *pb.Message) bool {
 }
 
 // givesLeaderTime reports whether to drop m, which would help to replace the leader, because this voter is too short of
-// processor time to know that the leader is silent. Say all voters become busy at once:
+// processor time to know that the leader is silent. Say all voters become busy at once, so that each goroutine has to
+// wait a second for a processor:
 //
 //  1. The followers' timers run on time, and they give the leader up. Nothing has yet told them to be more patient.
-//  2. The leader's heartbeats wait for a turn at its end, and for another at theirs.
-//  3. An election takes four such turns and a renewal three more, and by then every lease is over.
+//  2. The leader's heartbeat waits once or twice to be sent, and once more to be read.
+//  3. An election takes four such waits and a renewal two more, and by then every lease is over.
 //
-// So a voter supports no election for four of its own turns after it has heard from a leader.
+// So a voter supports no election for four of its own waits after it has heard from a leader, unless that one is gone.
 func (v *voter) givesLeaderTime(m *pb.Message) bool {
-	return (m.GetType() == pb.MsgPreVote || grantsPreVote(m)) && v.now < v.heardAt+4*v.QueueDelay()
+	return (m.GetType() == pb.MsgPreVote || grantsPreVote(m)) && !v.leaderGone && v.now < v.heardAt+4*v.QueueDelay()
 }
 
 func grantsPreVote(m *pb.Message) bool  { return m.GetType() == pb.MsgPreVoteResp && !m.GetReject() }

@@ -94,7 +94,7 @@ func (q *request) isSwap() bool { return q.op == opPut || q.op == opDelete }
 type verdict uint8
 
 const (
-	// From a leader that a majority has confirmed since the request was sent:
+	// From a leader that a majority has confirmed since the request was sent, or from any voter that has applied the swap:
 	verdictProbed verdict = iota // to a probe, or to any request meant for another group
 	verdictDone
 	verdictConflict

@@ -87,7 +87,7 @@ func New(cfg Config, now time.Duration) *Node {
 	return n
 }
 
-// Call starts c. It gets exactly one Result, by c.Timeout at the latest.
+// Call starts c. It gets exactly one Result, by c.Timeout at the latest, or twice that on a starved process.
 func (n *Node) Call(now time.Duration, c storecall.Call) {
 	n.now = now
 	n.client.start(c)

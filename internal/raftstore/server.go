@@ -31,7 +31,7 @@ type serving struct {
 
 	// Clients that find no leader ask every voter. Each keeps the requests until the next copy is due, so that whoever
 	// becomes able to serve does so at once.
-	parked     []parkedRequest // oldest first
+	parked     []parkedRequest // oldest first; one that has expired is dropped when it is the oldest
 	parkedSize int
 }
 
@@ -81,7 +81,7 @@ func (v *voter) handleRequest(addr address.Address, m *message) {
 	}
 	if len(v.parked) < maxCallers && v.parkedSize+len(q.value) <= maxParkedSize {
 		q.value = bytes.Clone(q.value)
-		until := v.now + v.lease.RaftLongestResend()*9/8 + v.QueueDelay()
+		until := v.now + v.lease.RaftLongestResend()*9/8 + min(v.QueueDelay(), v.lease.Renewal())
 		v.parked = append(v.parked, parkedRequest{request: q, from: from, level: m.level, until: until})
 		v.parkedSize += len(q.value)
 	}

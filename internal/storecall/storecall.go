@@ -15,7 +15,7 @@ type Call struct {
 	Key     string
 	Old     int64
 	Value   []byte        // nil deletes
-	Timeout time.Duration // after which the Result is an error
+	Timeout time.Duration // after which the Result is an error; the embedded store may double it on a starved process
 
 	// Renewal marks a Swap of a record that only the caller writes. A store may then ignore Old as long as the record
 	// exists, so that several such calls can succeed in one round trip. The embedded store does.
