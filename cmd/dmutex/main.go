@@ -56,6 +56,7 @@ const overview = `dmutex gives a cluster named locks, with no lock server and no
 
 Usage:
   dmutex serve  --listen ADDR --group G --voters A,B,C [--clients] [--http ADDR]
+  dmutex run    --via ADDR[,ADDR] --group G [--shared] [--wait D] NAME -- COMMAND...
   dmutex run    --listen ADDR --group G --voters A,B,C [--shared] [--wait D] NAME -- COMMAND...
   dmutex status --group G [--lock NAME] [--watch] [--json] ADDR
   dmutex revoke --group G --token T ADDR NAME

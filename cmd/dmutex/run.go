@@ -48,7 +48,7 @@ even if COMMAND is over before the slowest host has started.
 Exit status: that of COMMAND, or 128 plus the signal that ended it, or
   64   bad flags, or settings, a secret or a certificate that the group refuses
   69   cannot listen
-  70   the lock was lost while COMMAND ran
+  70   the lock was lost or revoked while COMMAND ran
   75   --wait ran out, or --via found no member or no room; COMMAND was not run
   126  COMMAND cannot be run
   127  COMMAND was not found
