@@ -86,7 +86,7 @@ func (n *Node) Status(ctx context.Context) (Status, error) {
 	}, err
 }
 
-func publicLock(l status.Lock) LockStatus {
+func publicLock(l *status.Lock) LockStatus {
 	lock := LockStatus{Name: l.Name, Holders: convert(l.Holders, publicClaim), Waiters: convert(l.Waiters, publicClaim)}
 	if len(l.Lost) > 0 {
 		lock.Lost = convert(l.Lost, publicClaim)

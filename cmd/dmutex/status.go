@@ -87,7 +87,7 @@ func (s *statusReader) fetch(ctx context.Context, asker *status.Outsider) (*stat
 		return nil, s.explain(err)
 	}
 	// Members of the first release send all their claims.
-	report.Entries = slices.DeleteFunc(report.Entries, func(e status.Entry) bool { return !query.Covers(e.Lock) })
+	report.Entries = slices.DeleteFunc(report.Entries, func(e *status.Entry) bool { return !query.Covers(e.Lock) })
 	return report, nil
 }
 

@@ -23,7 +23,7 @@ func printJSON(out io.Writer, report *status.Report) error {
 	encoded, err := json.Marshal(struct {
 		Coordinator string
 		Members     []dmutex.MemberStatus
-		Locks       []status.Lock
+		Locks       []*status.Lock
 		Voters      []status.Voter
 		VoterChange *status.VoterChange `json:",omitempty"`
 	}{
@@ -77,8 +77,8 @@ func printLocks(out io.Writer, report *status.Report, none string) error {
 		_, err := fmt.Fprintln(out, none, either(report.Problem == "", "in use.", "known to be in use."))
 		return err
 	}
-	hasNotes := slices.ContainsFunc(report.Entries, func(e status.Entry) bool { return e.Note != "" })
-	hasInfo := slices.ContainsFunc(report.Entries, func(e status.Entry) bool { return e.Info != "" })
+	hasNotes := slices.ContainsFunc(report.Entries, func(e *status.Entry) bool { return e.Note != "" })
+	hasInfo := slices.ContainsFunc(report.Entries, func(e *status.Entry) bool { return e.Info != "" })
 	table := newTable(out)
 	row := func(note, info string, cells ...string) {
 		if hasNotes {

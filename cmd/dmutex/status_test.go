@@ -24,7 +24,7 @@ func TestTableIsAlignedAndNamesStayText(t *testing.T) {
 			{Addr: "app-0.app:7000", Name: "web\n\x1b[2J", Unreachable: "from b:7000:\tno answer"}, {Addr: "b:7000"},
 		},
 		Voters: []status.Voter{{Addr: "b:7000", Answers: true}, {Addr: "witness:7000"}},
-		Entries: []status.Entry{
+		Entries: []*status.Entry{
 			{Lock: "a\tb\xff", Holding: true, Claim: status.Claim{Addr: "b:7000", Shared: true, Token: 7, Age: time.Hour}},
 			{Lock: "注文", Claim: status.Claim{Addr: "app-0.app:7000", Age: 3200 * time.Millisecond}},
 			{Lock: "注文", Holding: true, Claim: status.Claim{Addr: "b:7000", Token: 123456, Age: 65 * time.Second}},

@@ -103,18 +103,15 @@ func (h *statusHost) Revoke(ctx context.Context, r status.Revocation) error {
 func (h *statusHost) OwnReport(query status.Query) *status.Report {
 	d := (*Driver)(h)
 	d.member.Check(d.beginEvent())
-	walk, counters := d.member.Walk(), d.member.Counters().Engine
+	walk := d.member.Walk()
 	report, more := &status.Report{Coordinator: d.member.Coordinator()}, !walk.Done()
 	d.endEvent()
 
-	if query.Lock == "" {
-		report.Entries = make([]status.Entry, 0, counters.Held+counters.Waiting)
-	}
 	for uses := []engine.Use(nil); more; runtime.Gosched() {
 		uses, more = d.readUses(walk, uses[:0])
 		for _, u := range uses {
 			if query.Covers(u.Name) && (query.Lost || !u.Lost) {
-				report.Entries = append(report.Entries, status.Entry{
+				report.Entries = append(report.Entries, &status.Entry{
 					Lock: u.Name, Holding: u.Holding, Lost: u.Lost,
 					Claim: status.Claim{Shared: u.Shared, Token: u.Token, Age: u.Age, Note: u.Note},
 				})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -62,8 +61,8 @@ func (a *asker) fetch(ctx context.Context, in inquiry) (*Report, error) {
 			return nil, err
 		}
 		entries, size := page.report.Entries, 0
-		for i := range entries {
-			size += entries[i].size()
+		for _, e := range entries {
+			size += e.size()
 		}
 		switch {
 		case page.kind != kindPage:
@@ -72,7 +71,6 @@ func (a *asker) fetch(ctx context.Context, in inquiry) (*Report, error) {
 			return nil, errTooLarge
 		case page.offset == 0: // also if the member has dropped the report that was being read
 			report = &page.report
-			report.Entries = slices.Grow(entries, min(page.total, maxBytes/emptyEntrySize)-len(entries))
 		case page.offset == question.offset && page.snapshot == question.snapshot:
 			report.Entries = append(report.Entries, entries...)
 		default:

@@ -92,9 +92,9 @@ func numbered(entries int) func(Query) *Report {
 	padding := strings.Repeat("x", 1000)
 	return func(Query) *Report {
 		made++
-		report := &Report{Coordinator: "member", Entries: make([]Entry, entries)}
+		report := &Report{Coordinator: "member", Entries: make([]*Entry, entries)}
 		for i := range report.Entries {
-			report.Entries[i] = Entry{Lock: padding, Claim: Claim{Token: made, Age: time.Duration(i)}}
+			report.Entries[i] = &Entry{Lock: padding, Claim: Claim{Token: made, Age: time.Duration(i)}}
 		}
 		return report
 	}
@@ -181,7 +181,7 @@ func TestSilenceEndsAfterThePatience(t *testing.T) {
 }
 
 func TestSenselessPagesEndTheFetch(t *testing.T) {
-	one := Report{Entries: make([]Entry, 1)}
+	one := Report{Entries: []*Entry{{}}}
 	for name, c := range map[string]struct {
 		page message
 		want error

@@ -141,7 +141,7 @@ func describeUnreachable(from string, cause error) string {
 }
 
 func (e *Exchange) merge(respondents []*respondent, voters []string) *Report {
-	report, entries := new(Report), 0
+	report := new(Report)
 	answered := slices.DeleteFunc(slices.Clone(respondents), func(r *respondent) bool { return r.err != nil })
 	unreachable := map[address.Key]string{}
 	for _, r := range answered {
@@ -152,15 +152,10 @@ func (e *Exchange) merge(respondents []*respondent, voters []string) *Report {
 		for _, m := range r.report.Members {
 			unreachable[address.New(m.Addr).Key()] = m.Unreachable
 		}
-		entries += len(r.report.Entries)
-	}
-
-	report.Entries = make([]Entry, 0, entries)
-	for _, r := range answered {
 		for _, entry := range r.report.Entries {
 			entry.Addr = r.addr.String()
-			report.Entries = append(report.Entries, entry)
 		}
+		report.Entries = append(report.Entries, r.report.Entries...)
 	}
 	for _, r := range respondents {
 		if r.member == nil || r.left {

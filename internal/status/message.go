@@ -128,7 +128,7 @@ func (r *Report) encode(w *wire.Writer) {
 		w.Bool(v.Answers)
 	})
 	w.String(r.Problem)
-	encodeList(w, r.Entries, func(w *wire.Writer, e Entry) {
+	encodeList(w, r.Entries, func(w *wire.Writer, e *Entry) {
 		w.String(e.Lock)
 		w.Bool(e.Holding)
 		w.String(e.Addr)
@@ -170,8 +170,8 @@ func decodeVoterChange(r *wire.Reader) *VoterChange {
 	return &VoterChange{To: to, WaitingFor: waitingFor}
 }
 
-func decodeEntry(r *wire.Reader) Entry {
-	e := Entry{Lock: r.String(), Holding: r.Bool(), Claim: Claim{Addr: r.String(), Shared: r.Bool(), Token: r.Int(), Age: r.Duration()}}
+func decodeEntry(r *wire.Reader) *Entry {
+	e := &Entry{Lock: r.String(), Holding: r.Bool(), Claim: Claim{Addr: r.String(), Shared: r.Bool(), Token: r.Int(), Age: r.Duration()}}
 	if r.More() {
 		e.Lost, e.Note, e.Info = r.Bool(), decodeText(r), decodeText(r)
 	}

@@ -23,13 +23,13 @@ var samples = []struct {
 	{"next-question", message{kind: kindQuestion, id: 8, group: "shop", snapshot: 300, offset: 2}},
 	{"first-page", message{kind: kindPage, id: 7, snapshot: 300, total: 3, report: Report{
 		Coordinator: "a:1", Members: []Member{{Addr: "a:1", Name: "web"}}, Voters: []Voter{{"a:1", true}, {"b:1", false}}, Problem: "late",
-		Entries: []Entry{
+		Entries: []*Entry{
 			{Lock: "x", Holding: true, Claim: Claim{Addr: "a:1", Shared: true, Token: 1 << 40, Age: time.Second}},
 			{Lock: "x", Claim: Claim{Addr: "a:1", Age: 5}},
 		},
 	}}},
 	{"next-page", message{kind: kindPage, id: 8, snapshot: 300, offset: 2, total: 3, report: Report{
-		Entries: []Entry{{Lock: "y", Holding: true, Claim: Claim{Token: 9}}},
+		Entries: []*Entry{{Lock: "y", Holding: true, Claim: Claim{Token: 9}}},
 	}}},
 	{"working", message{kind: kindWorking, id: 7}},
 	{"other-group", message{kind: kindOtherGroup, id: 7, group: "bank"}},
@@ -42,7 +42,7 @@ var samples = []struct {
 	}}},
 	{"query", message{kind: kindQuestion, id: 7, group: "shop", query: Query{Lock: "x", Lost: true}}},
 	{"lost", message{kind: kindPage, id: 7, snapshot: 300, total: 1, report: Report{
-		Entries: []Entry{{Lock: "x", Lost: true, Claim: Claim{Token: 9, Info: "http://a", Note: "job"}}},
+		Entries: []*Entry{{Lock: "x", Lost: true, Claim: Claim{Token: 9, Info: "http://a", Note: "job"}}},
 	}}},
 	{"revocation", message{kind: kindQuestion, id: 7, group: "shop", revocation: Revocation{Lock: "x", Token: 9, By: "me"}}},
 	{"verdict", message{kind: kindVerdict, id: 7, verdict: verdict{outcome: notHeld, reason: "free"}}},

@@ -33,7 +33,10 @@ type Report struct {
 	Voters      []Voter
 	VoterChange *VoterChange // nil unless one is under way
 	Problem     string       // why something may be missing
-	Entries     []Entry
+
+	// Entries are pointers, as are the locks made from them, so that millions of them need no huge allocation. One that
+	// jumps the garbage collector's goal makes every goroutine stop and mark, also the one that holds the node's mutex.
+	Entries []*Entry
 }
 
 // A Member is a process that takes part in locking.
@@ -91,36 +94,37 @@ func (e *SilenceError) Unwrap() error { return e.Err }
 
 // Locks groups the entries by name. The lock with the longest wait comes first, and equals go by name. The
 // names of a semaphore stay together, in the place of its longest wait: first its waiters, and then its slots in order.
-func (r *Report) Locks() []Lock {
-	locks, positions := make([]Lock, 0, len(r.Entries)), make(map[string]int, len(r.Entries))
+func (r *Report) Locks() []*Lock {
+	locks, byName := make([]*Lock, 0, len(r.Entries)), make(map[string]*Lock, len(r.Entries))
 	infos := map[string]string{}
 	for _, e := range r.Entries {
 		if e.Info != "" {
 			infos[e.Addr] = e.Info
 		}
-		e.Info = infos[e.Addr]
-		at, ok := positions[e.Lock]
-		if !ok {
-			at, positions[e.Lock] = len(locks), len(locks)
-			locks = append(locks, Lock{Name: e.Lock, Holders: []Claim{}, Waiters: []Claim{}})
+		l, claim := byName[e.Lock], e.Claim
+		claim.Info = infos[e.Addr]
+		if l == nil {
+			l = &Lock{Name: e.Lock, Holders: []Claim{}, Waiters: []Claim{}}
+			locks, byName[e.Lock] = append(locks, l), l
 		}
-		switch l := &locks[at]; {
+		switch {
 		case e.Lost:
-			l.Lost = append(l.Lost, e.Claim)
+			l.Lost = append(l.Lost, claim)
 		case e.Holding:
-			l.Holders = append(l.Holders, e.Claim)
+			l.Holders = append(l.Holders, claim)
 		default:
-			l.Waiters = append(l.Waiters, e.Claim)
+			l.Waiters = append(l.Waiters, claim)
 		}
 	}
 	oldestFirst := func(a, b Claim) int { return cmp.Or(cmp.Compare(b.Age, a.Age), strings.Compare(a.Addr, b.Addr)) }
-	for i := range locks {
-		locks[i].Holders = withoutSucceeded(locks[i].Holders)
-		slices.SortStableFunc(locks[i].Holders, oldestFirst)
-		slices.SortStableFunc(locks[i].Waiters, oldestFirst)
-		slices.SortStableFunc(locks[i].Lost, oldestFirst)
+	for _, l := range locks {
+		l.Holders = withoutSucceeded(l.Holders)
+		slices.SortStableFunc(l.Holders, oldestFirst)
+		slices.SortStableFunc(l.Waiters, oldestFirst)
+		slices.SortStableFunc(l.Lost, oldestFirst)
 	}
-	return inOrder(locks)
+	sortLocks(locks)
+	return locks
 }
 
 // A rank is what decides a lock's place in the list.
@@ -133,11 +137,10 @@ type rank struct {
 
 const noSlot = -2
 
-func inOrder(locks []Lock) []Lock {
-	ranks, semaphoreWaits := make([]rank, len(locks)), map[string]time.Duration{}
-	for i := range locks {
-		l := &locks[i]
-		ranks[i] = rank{wait: l.longestWait(), family: l.Name, slot: noSlot, lock: l}
+func sortLocks(locks []*Lock) {
+	ranks, semaphoreWaits := make([]*rank, len(locks)), map[string]time.Duration{}
+	for i, l := range locks {
+		ranks[i] = &rank{wait: l.longestWait(), family: l.Name, slot: noSlot, lock: l}
 		if semaphore, slot, ok := names.ParseSlot(l.Name); ok {
 			ranks[i].family, ranks[i].slot = semaphore, slot
 			if wait, known := semaphoreWaits[semaphore]; !known || wait < l.longestWait() {
@@ -145,19 +148,17 @@ func inOrder(locks []Lock) []Lock {
 			}
 		}
 	}
-	for i := range ranks {
-		if r := &ranks[i]; r.slot != noSlot {
+	for _, r := range ranks {
+		if r.slot != noSlot {
 			r.wait = semaphoreWaits[r.family]
 		}
 	}
-	slices.SortFunc(ranks, func(a, b rank) int {
+	slices.SortFunc(ranks, func(a, b *rank) int {
 		return cmp.Or(cmp.Compare(b.wait, a.wait), strings.Compare(a.family, b.family), cmp.Compare(a.slot, b.slot))
 	})
-	ordered := make([]Lock, len(locks))
 	for i, r := range ranks {
-		ordered[i] = *r.lock
+		locks[i] = r.lock
 	}
-	return ordered
 }
 
 func (l *Lock) longestWait() time.Duration {

@@ -18,14 +18,14 @@ func TestLockThatMovedWhileMembersAnsweredShowsOnlyItsLatestHolders(t *testing.T
 	} {
 		var report Report
 		for _, claim := range c.reported {
-			report.Entries = append(report.Entries, Entry{Lock: "x", Holding: true, Claim: claim})
+			report.Entries = append(report.Entries, &Entry{Lock: "x", Holding: true, Claim: claim})
 		}
 		assert.Equal(t, c.want, report.Locks()[0].Holders)
 	}
 }
 
 func TestASemaphoresNamesStandTogetherInThePlaceOfItsLongestWait(t *testing.T) {
-	report := Report{Entries: []Entry{
+	report := Report{Entries: []*Entry{
 		{Lock: "api[slot 10]", Holding: true}, {Lock: "api", Holding: true}, {Lock: "api[slot 2]", Holding: true},
 		{Lock: "brief", Claim: Claim{Age: 1}}, {Lock: "api[any slot]", Claim: Claim{Age: 2}}, {Lock: "long", Claim: Claim{Age: 3}},
 		{Lock: "db[slot 0]", Holding: true},
