@@ -53,6 +53,9 @@ func (p *Pacer) NoteRequest(now time.Duration) {
 // has ended, the timer sends them. A goroutine would do that sooner, but starting it wakes a thread for every lock.
 func (p *Pacer) NoteRelease(now time.Duration) {
 	b := &p.batching
+	if b.released && now-b.releasedAt >= maxBatchDelay {
+		b.quickRequests = 0 // no request followed the last release, so the callers that are left do not loop
+	}
 	b.released, b.releasedAt = true, now
 	if b.quickRequests == loopLength && p.machine.NeedsFlush() {
 		b.awaitRequestUntil = now + maxBatchDelay

@@ -149,6 +149,18 @@ func TestTheTimerSendsTheLastReleaseOfALoop(t *testing.T) {
 	assert.False(t, p.NextTimer(now), "nothing more is due")
 }
 
+func TestWaitersThatOutlastALoopReleaseWithoutDelay(t *testing.T) {
+	p, m := newFake()
+	now := loop(p, m, loopLength, 0) + maxBatchDelay
+	p.Collect(now)
+	require.False(t, m.queued)
+
+	m.queued = true
+	p.NoteRelease(now)
+	p.Collect(now)
+	assert.False(t, m.queued)
+}
+
 func TestAPauseCountsAsStarvationForAWhile(t *testing.T) {
 	p, m := newFake()
 	m.deadline = time.Second
