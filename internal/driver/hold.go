@@ -150,7 +150,7 @@ func (h *Hold) release(reuse bool) error {
 func (d *Driver) endRelease() {
 	d.pacer.NoteRelease(d.now.Mono)
 	if d.finishEvent() {
-		d.pacer.NoteRelease(d.clock.now().Mono) // the caller could not ask again before its write was over
+		d.pacer.NoteReleaseSent(d.clock.now().Mono)
 	}
 	d.mu.unlock()
 }

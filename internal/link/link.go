@@ -23,8 +23,9 @@ const (
 )
 
 const (
-	// The receiver handles a packet in one event, under the mutex that renewals need. With many more names than fit in
-	// this, an event can outlast its time slice, and then keeps the mutex while it queues for a processor.
+	// The receiver handles a packet in one event, under the mutex that renewals need. A larger packet makes that event
+	// likely to outlast its time slice, and it then keeps the mutex while it queues for a processor. Only a packet that
+	// fills a gap costs more, as those that came early are delivered with it: see maxEarlyBytes.
 	maxPacketBytes = 4 << 10
 
 	ackDelay = 2 * time.Millisecond // how long an acknowledgement waits for a message to travel with
@@ -198,7 +199,7 @@ func (l *Link) Flush(now time.Duration) {
 		l.transmitAll(p, p.out.acknowledged, p.out.takeLost())
 		for p.out.canSend() {
 			offset := p.out.sent
-			piece := l.cut(p.out.unsent(), min(maxPacketBytes, p.out.window/2))
+			piece := l.cut(p.out.unsent(), maxPacketBytes)
 			p.out.noteSent(now, len(piece), l.pacing())
 			l.transmit(p, offset, piece)
 		}

@@ -27,7 +27,7 @@ type electing struct {
 	heardFrom   uint64        // the sender of the last message from a leader
 	heardTerm   uint64        // the term of that message
 	heardAt     time.Duration // when that message came
-	leaderGone  bool          // that leader is known to have stopped or stepped down since
+	leaderGone  bool          // that leader has stepped down since, or is suspected of having stopped
 
 	delay     delayGauge
 	roundTrip time.Duration // of the latest poll
@@ -91,7 +91,7 @@ func (v *voter) forgetLeader() {
 }
 
 // suspect is told that the voter at addr has probably stopped. A wrong suspicion is harmless: the other followers
-// still have their leader, and ignore this one's campaign.
+// still have their leader or give it time, and so ignore this one's campaign.
 func (v *voter) suspect(addr address.Address) {
 	if v.hasLeader() && !v.leading() && v.leaderPeer().addr.Equal(addr) {
 		v.forgetLeader()

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxBytes bounds the entries of one status: millions with short names, or 470,000 with the longest.
+	// maxBytes bounds the entries of one status: millions with short names, or about 470,000 with the longest.
 	maxBytes = 512 << 20
 
 	// maxPagesInFlight bounds the pages, other than first ones, that are on their way to one process at once.

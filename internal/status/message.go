@@ -216,7 +216,7 @@ func decodeList[T any](r *wire.Reader, limit int, decode func(*wire.Reader) T) (
 	return items
 }
 
-const emptyEntrySize = 96
+const emptyEntrySize = 104
 
 // size is about what an entry takes in memory, and more than it takes on the wire.
 func (e *Entry) size() int {

@@ -36,6 +36,7 @@ type Report struct {
 
 	// Entries are pointers, as are the locks made from them, so that millions of them need no huge allocation. One that
 	// jumps the garbage collector's goal makes every goroutine stop and mark, also the one that holds the node's mutex.
+	// Only the public list of locks is allocated whole, and by then the heap is several times its size.
 	Entries []*Entry
 }
 

@@ -52,10 +52,16 @@ func (p *Pacer) NoteRequest(now time.Duration) {
 // members also never see the queue without this member, so none of them settles down on a cached grant. When the loop
 // has ended, the timer sends them. A goroutine would do that sooner, but starting it wakes a thread for every lock.
 func (p *Pacer) NoteRelease(now time.Duration) {
-	b := &p.batching
-	if b.released && now-b.releasedAt >= maxBatchDelay {
-		b.quickRequests = 0 // no request followed the last release, so the callers that are left do not loop
+	if b := &p.batching; b.released {
+		b.quickRequests = 0 // no request followed the last release, so the loop is over
 	}
+	p.NoteReleaseSent(now)
+}
+
+// NoteReleaseSent says that the caller of the latest release has spent the time since on a write. It could not ask
+// again before that was over, so the gap to its next request counts from now.
+func (p *Pacer) NoteReleaseSent(now time.Duration) {
+	b := &p.batching
 	b.released, b.releasedAt = true, now
 	if b.quickRequests == loopLength && p.machine.NeedsFlush() {
 		b.awaitRequestUntil = now + maxBatchDelay

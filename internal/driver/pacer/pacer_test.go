@@ -151,14 +151,33 @@ func TestTheTimerSendsTheLastReleaseOfALoop(t *testing.T) {
 
 func TestWaitersThatOutlastALoopReleaseWithoutDelay(t *testing.T) {
 	p, m := newFake()
-	now := loop(p, m, loopLength, 0) + maxBatchDelay
-	p.Collect(now)
-	require.False(t, m.queued)
+	now := loop(p, m, loopLength, 0)
+	for range 10 {
+		now += maxBatchDelay / 2
+		p.NoteRelease(now) // to a waiter of the same member, which needs no message
+		p.Collect(now)
 
+		now += maxBatchDelay / 2
+		m.queued = true
+		p.NoteRelease(now)
+		p.Collect(now)
+		require.False(t, m.queued)
+	}
+}
+
+func TestASlowWriteDoesNotHideALoop(t *testing.T) {
+	p, m := newFake()
+	var now time.Duration
+	for range loopLength {
+		p.NoteRelease(now)
+		now += ms
+		p.NoteReleaseSent(now)
+		p.NoteRequest(now)
+	}
 	m.queued = true
 	p.NoteRelease(now)
 	p.Collect(now)
-	assert.False(t, m.queued)
+	assert.True(t, m.queued)
 }
 
 func TestAPauseCountsAsStarvationForAWhile(t *testing.T) {
