@@ -5,7 +5,7 @@ go 1.26
 require (
 	github.com/go-co-op/gocron/v2 v2.12.1
 	github.com/jonboulle/clockwork v0.4.0
-	github.com/godmutex/go-dmutex v0.0.0-20261231112356-e692fee7e331
+	github.com/godmutex/go-dmutex v0.0.0-20270101053004-438d9fbda4af
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/zap v1.28.0
 )

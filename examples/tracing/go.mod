@@ -3,7 +3,7 @@ module github.com/godmutex/go-dmutex/examples/tracing
 go 1.26.0
 
 require (
-	github.com/godmutex/go-dmutex v0.0.0-20261231112356-e692fee7e331
+	github.com/godmutex/go-dmutex v0.0.0-20270101053004-438d9fbda4af
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.44.0
 	go.opentelemetry.io/otel/sdk v1.44.0

@@ -4,5 +4,5 @@ go 1.26
 
 require (
 	github.com/go-zookeeper/zk v1.0.2
-	github.com/godmutex/go-dmutex v0.0.0-20261231112356-e692fee7e331
+	github.com/godmutex/go-dmutex v0.0.0-20270101053004-438d9fbda4af
 )
