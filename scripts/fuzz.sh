@@ -8,5 +8,6 @@ git grep --untracked -oE '^func Fuzz\w*' -- '*_test.go' | while IFS=: read -r fi
   directory=$(dirname "$file") target=${declaration#func }
   [[ "$directory $target" =~ ${TARGETS:-} ]] || continue
   echo "== $directory $target"
-  go test -C "$directory" -run '^$' -fuzz "^$target\$" -fuzztime "${1:-2m}" "${@:2}" </dev/null | tail -n 20
+  # By default Go spends up to a minute on shrinking each input that reaches new code, which can use up a whole run.
+  go test -C "$directory" -run '^$' -fuzz "^$target\$" -fuzztime "${1:-2m}" -fuzzminimizetime 100x "${@:2}" </dev/null | tail -n 20
 done

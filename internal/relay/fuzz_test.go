@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/godmutex/go-dmutex/internal/address"
 	"github.com/godmutex/go-dmutex/internal/storecall"
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
@@ -70,7 +71,9 @@ func FuzzBothEnds(f *testing.F) {
 
 		c.Tick(now + lease)
 		require.Len(t, clientHost.results, calls, "each call gets one result")
-		require.Subset(t, senders, slices.Concat(serverHost.sentTo, clientHost.sentTo))
+		for _, to := range slices.Concat(serverHost.sentTo, clientHost.sentTo) {
+			require.True(t, address.NewList(senders).Contains(address.New(to)), "a message to %q", to)
+		}
 		for _, made := range serverHost.calls {
 			require.True(t, made.IsList() || strings.HasPrefix(made.Key, "member-") && strings.Contains(made.Key, "-l"), "a write of %q", made.Key)
 		}
