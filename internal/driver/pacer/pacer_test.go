@@ -96,21 +96,23 @@ func TestMessagesWaitForAnExpectedCallerButNotForLong(t *testing.T) {
 	assert.True(t, sentAt(2*ms))
 }
 
+// release is the event of a release that needs a message.
+func release(p *Pacer, m *fakeMachine, now time.Duration) {
+	m.queued = true
+	p.NoteRelease(now)
+	p.Collect(now)
+}
+
 // loop makes a number of requests, each a gap after a release, and then one more release. It returns the time of that.
 func loop(p *Pacer, m *fakeMachine, requests int, gap time.Duration) (now time.Duration) {
-	release := func() {
-		m.queued = true
-		p.NoteRelease(now)
-		p.Collect(now)
-	}
 	for range requests {
-		release()
+		release(p, m, now)
 		now += gap
 		p.NoteRequest(now)
 		p.Collect(now)
 		now += ms
 	}
-	release()
+	release(p, m, now)
 	return now
 }
 
@@ -158,9 +160,7 @@ func TestWaitersThatOutlastALoopReleaseWithoutDelay(t *testing.T) {
 		p.Collect(now)
 
 		now += maxBatchDelay / 2
-		m.queued = true
-		p.NoteRelease(now)
-		p.Collect(now)
+		release(p, m, now)
 		require.False(t, m.queued)
 	}
 }
@@ -174,9 +174,7 @@ func TestASlowWriteDoesNotHideALoop(t *testing.T) {
 		p.NoteReleaseSent(now)
 		p.NoteRequest(now)
 	}
-	m.queued = true
-	p.NoteRelease(now)
-	p.Collect(now)
+	release(p, m, now)
 	assert.True(t, m.queued)
 }
 
