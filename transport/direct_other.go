@@ -13,6 +13,7 @@ func (d *directIO) init(tcp *net.TCPConn) error {
 	return nil
 }
 
-func (d *directIO) read(p []byte) (int, error) { return d.tcp.Read(p) }
+// read always waits, so polling gains nothing on these systems.
+func (d *directIO) read(p []byte, _ bool) (int, error) { return d.tcp.Read(p) }
 
 func (*directIO) write([]byte) int { return 0 }

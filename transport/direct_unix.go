@@ -14,6 +14,7 @@ import (
 type directIO struct {
 	raw     syscall.RawConn
 	in, out transfer
+	mayWait bool // of the read in progress
 }
 
 // A transfer passes a system call its buffer and takes its results through fields, so that it allocates nothing.
@@ -29,7 +30,7 @@ func (d *directIO) init(tcp *net.TCPConn) (err error) {
 		for d.in.err = syscall.EINTR; d.in.err == syscall.EINTR; { //nolint:errorlint // a bare Errno
 			d.in.n, d.in.err = sysRead(int(fd), d.in.buffer)
 		}
-		return d.in.err != syscall.EAGAIN //nolint:errorlint // a bare Errno
+		return d.in.err != syscall.EAGAIN || !d.mayWait //nolint:errorlint // a bare Errno
 	}
 	d.out.attempt = func(fd uintptr) bool {
 		d.out.n, d.out.err = sysWrite(int(fd), d.out.buffer)
@@ -39,13 +40,16 @@ func (d *directIO) init(tcp *net.TCPConn) (err error) {
 	return err
 }
 
-// read is io.Reader's Read, for a buffer that is not empty.
-func (d *directIO) read(p []byte) (int, error) {
-	d.in.buffer = p
+// read is io.Reader's Read, for a buffer that is not empty. If it may not wait and there is no input, it returns zero
+// and no error.
+func (d *directIO) read(p []byte, mayWait bool) (int, error) {
+	d.in.buffer, d.mayWait = p, mayWait
 	err := d.raw.Read(d.in.attempt)
 	switch d.in.buffer = nil; {
 	case err != nil:
 		return 0, err
+	case d.in.err == syscall.EAGAIN: //nolint:errorlint // a bare Errno
+		return 0, nil
 	case d.in.err != nil:
 		return 0, os.NewSyscallError("read", d.in.err)
 	case d.in.n == 0:

@@ -16,7 +16,8 @@ type Lender interface {
 	Transport
 
 	// Borrow says that its caller is about to wait until the handler has set answered. It may run the handler on this
-	// goroutine meanwhile. It returns within about a millisecond, whether or not answered is set.
+	// goroutine meanwhile. It returns within about a millisecond, whether or not answered is set, unless the process is
+	// short of processor time.
 	//
 	// It also says that the next Borrow will probably follow the answer at once, so the transport may leave messages
 	// unread for up to a millisecond.

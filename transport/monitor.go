@@ -25,8 +25,10 @@ func (t *TCP) monitor() {
 	defer t.ticker.Stop()
 	for {
 		select {
-		case <-t.ticker.C:
-			if t.tick() {
+		case due := <-t.ticker.C:
+			anySilent := t.tick()
+			t.maybeWatchScheduler(due)
+			if anySilent {
 				// On a busy host a timer runs long before a goroutine that reads a socket. Queueing for a processor as
 				// the readers do keeps the monitor from counting their wait as the peer's silence.
 				runtime.Gosched()

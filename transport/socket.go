@@ -28,6 +28,9 @@ type socket struct {
 	established        bool
 	handshakeBytesLeft int
 
+	rota     atomic.Pointer[rota] // nil unless the reader polls
+	lastTurn time.Time            // that the rota gave the reader; the reader's alone
+
 	mu       sync.Mutex
 	direct   directIO      // its reading side is the reader's alone
 	backlog  *bytes.Buffer // nil if empty
@@ -38,6 +41,7 @@ type socket struct {
 
 	lingerUntil time.Time // zero until shutDown
 	interrupted bool
+	nudged      bool
 }
 
 func newSocket(tcp *net.TCPConn) *socket {
@@ -57,7 +61,7 @@ func (s *socket) establish() error {
 
 func (s *socket) Read(p []byte) (int, error) {
 	if s.established {
-		return s.direct.read(p)
+		return s.readOrPoll(p)
 	}
 	if s.handshakeBytesLeft == 0 {
 		return 0, refusal{fmt.Errorf("the handshake is over the limit of %d bytes", maxHandshakeBytes)}
@@ -152,7 +156,7 @@ func (s *socket) setInterrupted(interrupted bool) {
 // applyReadDeadline is called with s.mu held.
 func (s *socket) applyReadDeadline() {
 	deadline := s.lingerUntil
-	if s.interrupted {
+	if s.interrupted || s.nudged {
 		deadline = time.Unix(1, 0)
 	}
 	_ = s.SetReadDeadline(deadline) // fails only after abort

@@ -43,6 +43,8 @@ type TCP struct {
 	redials   atomic.Uint64 // calls of Redial so far
 	lending   lending
 
+	watchingScheduler atomic.Bool
+
 	// ctx is cancelled by Close, under mu. So a goroutine may be started under mu while ctx has not ended.
 	ctx        context.Context
 	cancel     context.CancelFunc
