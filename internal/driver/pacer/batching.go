@@ -10,6 +10,10 @@ const (
 	// A few locks back to back are no loop, and their last release should not be late.
 	loopGap    = 20 * time.Microsecond
 	loopLength = 8
+
+	// The timer sends the last release of a loop after at most backstopDelay. In an idle process Go's timers are no
+	// finer than this anyway.
+	backstopDelay = time.Millisecond
 )
 
 // batching decides when lock messages go out. A write to a socket costs far more than any event, so the messages wait
@@ -24,9 +28,11 @@ type batching struct {
 	releasedAt    time.Duration
 	quickRequests int // requests in a row that came within loopGap of a release, up to loopLength
 
-	// awaitRequestUntil is when the latest release stops waiting for the next request. That request leaves it as it is,
-	// or the timer would be reset twice for each lock.
-	awaitRequestUntil time.Duration
+	awaitRequestUntil time.Duration // when the latest release stops waiting for the next request
+
+	// backstopAt is when the timer fires in case that request never comes. A timer that fires, or is set to an earlier
+	// time, wakes a thread. So while the loop goes on, backstopAt is only put off, and only when it has come close.
+	backstopAt time.Duration
 }
 
 // ExpectCaller says that a caller has been woken. The driver must later call CallerArrived in that caller's event.
@@ -65,6 +71,9 @@ func (p *Pacer) NoteReleaseSent(now time.Duration) {
 	b.released, b.releasedAt = true, now
 	if b.quickRequests == loopLength && p.machine.NeedsFlush() {
 		b.awaitRequestUntil = now + maxBatchDelay
+		if b.backstopAt < now+backstopDelay/2 {
+			b.backstopAt = now + backstopDelay
+		}
 	}
 }
 

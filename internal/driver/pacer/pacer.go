@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// Resetting the timer is costly, so we skip it when the deadline has moved later by less than timerSlack. Firing
+	// Resetting the timer is costly, so we skip it when the deadline has moved later by at most timerSlack. Firing
 	// early is harmless.
 	timerSlack = 20 * time.Millisecond
 
@@ -61,11 +61,11 @@ func (p *Pacer) NextTimer(now time.Duration) bool {
 	if p.stepping {
 		earliest += tickWhileStepping
 	}
-	deadline := max(p.machine.Deadline(), earliest)
-	if until := p.batching.awaitRequestUntil; until > now {
-		deadline = min(deadline, until)
+	deadline, slack := max(p.machine.Deadline(), earliest), timerSlack
+	if backstop := p.batching.backstopAt; now < backstop && backstop <= deadline {
+		deadline, slack = backstop, 0
 	}
-	if deadline >= p.timerAt && deadline-p.timerAt < timerSlack {
+	if deadline >= p.timerAt && deadline-p.timerAt <= slack {
 		return false
 	}
 	p.timerAt = deadline

@@ -138,11 +138,37 @@ func TestADelayedReleaseGoesWithTheNextRequest(t *testing.T) {
 	assert.False(t, p.NextTimer(now+1), "the timer is left to fire")
 }
 
+func TestTheTimerNeitherFiresNorMovesEarlierDuringALoop(t *testing.T) {
+	p, m := newFake()
+	now := loop(p, m, loopLength, 0)
+	require.True(t, p.NextTimer(now))
+	const cycle, cycles = backstopDelay / 20, 200
+	resets := 0
+	setTimer := func() {
+		before := p.TimerAt()
+		if p.NextTimer(now) {
+			resets++
+		}
+		require.GreaterOrEqual(t, p.TimerAt(), before)
+		require.Greater(t, p.TimerAt(), now+cycle)
+		require.LessOrEqual(t, p.TimerAt(), now+backstopDelay)
+	}
+	for range cycles {
+		p.NoteRequest(now)
+		p.Collect(now)
+		setTimer()
+		now += cycle
+		release(p, m, now)
+		setTimer()
+	}
+	assert.LessOrEqual(t, resets, cycles/10)
+}
+
 func TestTheTimerSendsTheLastReleaseOfALoop(t *testing.T) {
 	p, m := newFake()
 	now := loop(p, m, loopLength, 0)
 	require.True(t, p.NextTimer(now))
-	require.Equal(t, now+maxBatchDelay, p.TimerAt())
+	require.Equal(t, now+backstopDelay, p.TimerAt())
 
 	now = p.TimerAt()
 	p.Tick(at(now))

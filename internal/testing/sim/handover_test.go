@@ -150,6 +150,24 @@ func TestACachedGrantIsGivenUpAtOnce(t *testing.T) {
 	})
 }
 
+func TestTheLastReleaseOfALoopIsSentByTheTimer(t *testing.T) {
+	script(t, outside(3), func(g *group) {
+		looper := g.at(1)
+		hold := g.hold(looper, "a")
+		for range 20 {
+			hold.release()
+			hold = g.hold(looper, "a")
+		}
+		waiter := g.queue(g.at(2), "a", exclusive)
+		g.run(g.Lease / 10) // so that no acknowledgement is left to take the release along
+		hold.release()
+		g.True(looper.member.NeedsFlush(), "the release does not wait for the next request")
+		g.run(1100 * time.Microsecond)
+		g.False(looper.member.NeedsFlush(), "the release is still waiting")
+		g.await(promptly, waiter.held)
+	})
+}
+
 func TestAGrantThatIsWantedAsItArrivesIsUsedOnce(t *testing.T) {
 	script(t, outside(3), func(g *group) {
 		hold := g.hold(g.at(0), "a")

@@ -105,6 +105,7 @@ func (p *process) acquire(name string, options engine.Options) *request {
 		w.logf("%v is asked", r)
 		r.askedAt = w.now
 		w.judge.asked(r)
+		p.pacer.NoteRequest(p.time().Mono)
 		p.member.Acquire(p.time(), &r.inner, name, options)
 	})
 	return r
@@ -123,6 +124,7 @@ func (r *request) release() {
 			r.state, r.releasedAt = engine.Released, p.world.now
 		}
 		p.member.Release(p.time(), &r.inner)
+		p.pacer.NoteRelease(p.time().Mono)
 	})
 }
 
