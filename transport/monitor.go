@@ -29,8 +29,8 @@ func (t *TCP) monitor() {
 			anySilent := t.tick()
 			t.maybeWatchScheduler(due)
 			if anySilent {
-				// On a busy host a timer runs long before a goroutine that reads a socket. Queueing for a processor as
-				// the readers do keeps the monitor from counting their wait as the peer's silence.
+				// On a busy host a timer runs long before a goroutine that reads a socket. Queueing for a processor, as
+				// a reader may have to, keeps the monitor from counting that wait as the peer's silence.
 				runtime.Gosched()
 			}
 		case <-t.ctx.Done():

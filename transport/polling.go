@@ -12,9 +12,9 @@ import (
 //
 // When data arrives for a goroutine that waits for a socket, Go queues it behind every other that is ready to run. With
 // 50 busy goroutines that takes a second, and a renewal must be read two or three times on its way. A goroutine that is
-// woken by a timer, or by the goroutine that is running, usually runs next, and at worst when the present pass through
-// the queue ends. So while the queue is long, the readers do not wait for their sockets. A timer wakes the first, which
-// reads what there is and wakes the second, and so on for one round.
+// woken by a timer, or by the goroutine that is running, usually runs next, and at worst when the goroutines that
+// are already on its processor have run. So while the queue is long, the readers do not wait for their sockets. A timer
+// wakes the first, which reads what there is and wakes the second, and so on for one round.
 const (
 	starvedAfter = 100 * time.Millisecond // of waiting for a processor
 	pollInterval = starvedAfter / 2       // between rounds
@@ -39,9 +39,13 @@ func (t *TCP) watchScheduler(since time.Time, yield func()) {
 		defer close(stoppedPolling)
 		t.poll(r)
 	})
-	for yield(); time.Since(since) >= starvedAfter && t.ctx.Err() == nil; yield() {
+	for {
+		yield()
+		if time.Since(since) < starvedAfter || t.ctx.Err() != nil {
+			break
+		}
 		since = time.Now()
-		r.beginRound() // so no reader waits longer than it would have for its socket, however late the timers are
+		r.beginRound() // so that the rounds go on, however late the timers are
 	}
 	close(r.ended)
 	if !timer.Stop() {
@@ -75,7 +79,7 @@ func (t *TCP) enrolReaders(r *rota) {
 	}
 }
 
-// A rota is the readers that wait for a turn. A channel serves its receivers in order, so each gets one in every round.
+// A rota is the readers that wait for a turn. A channel serves its receivers in order, so they take turns fairly.
 type rota struct {
 	turns     chan struct{}
 	ended     chan struct{}
@@ -85,30 +89,38 @@ type rota struct {
 
 func newRota() *rota { return &rota{turns: make(chan struct{}), ended: make(chan struct{})} }
 
+// beginRound wakes the first reader. If the last round was held up, it also wakes all that this left out.
 func (r *rota) beginRound() {
+	for range r.turnsLeft.Swap(0) {
+		r.wake()
+	}
 	r.turnsLeft.Store(r.waiting.Load())
-	r.wakeNext()
+	r.continueRound()
 }
 
-func (r *rota) wakeNext() {
+func (r *rota) continueRound() {
 	if r.turnsLeft.Add(-1) >= 0 {
-		select {
-		case r.turns <- struct{}{}:
-		default:
-		}
+		r.wake()
+	}
+}
+
+func (r *rota) wake() {
+	select {
+	case r.turns <- struct{}{}:
+	default:
 	}
 }
 
 // awaitTurn ends the turn that a reader was given at lastTurn, and waits for its next. It reports false if the polling has
 // ended.
 //
-// A reader whose turn was long wakes nobody, and leaves that to the next round. It has probably queued for a mutex and
-// just woken the next in that queue, and only the goroutine that is woken last runs next.
+// A reader whose turn was long does not continue its round. It has probably queued for a mutex, and has just woken the
+// next goroutine in that queue. Waking a reader as well would send that goroutine to the back of Go's queue.
 func (r *rota) awaitTurn(lastTurn time.Time) bool {
 	r.waiting.Add(1)
 	defer r.waiting.Add(-1)
 	if time.Since(lastTurn) < pollInterval {
-		r.wakeNext()
+		r.continueRound()
 	}
 	select {
 	case <-r.turns:
@@ -141,6 +153,7 @@ func (s *socket) readOrPoll(p []byte) (int, error) {
 		n, err := s.direct.read(p, r == nil)
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded) && s.setNudged(false):
+			continue // it was only a nudge
 		case n > 0 || err != nil:
 			return n, err
 		case r.awaitTurn(s.lastTurn):

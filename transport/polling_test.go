@@ -3,8 +3,10 @@ package transport
 import (
 	"fmt"
 	"net"
+	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,6 +66,27 @@ func TestAStarvedMemberPollsOtherMembersUntilItRecovers(t *testing.T) {
 	})
 }
 
+func TestAFrameSurvivesTheBeginningAndTheEndOfPolling(t *testing.T) {
+	m := newMember(t, TCPConfig{})
+	raw := rawPeer(t, m, "127.0.0.1:1")
+	m.awaitConns(t, 1)
+	c := m.route("127.0.0.1:1")
+	write := func(bytes string) {
+		_, err := raw.Write([]byte(bytes))
+		require.NoError(t, err)
+	}
+
+	write("\xc4\x09one")
+	m.await(t, c.liveness.receiving.Load)
+	endStarvation := m.starve(t)
+	m.await(t, func() bool { r := c.socket.rota.Load(); return r != nil && r.waiting.Load() == 1 })
+	write("two")
+	endStarvation()
+	m.await(t, func() bool { return c.socket.rota.Load() == nil })
+	write("six")
+	assert.Equal(t, "onetwosix", m.next(t).msg)
+}
+
 func TestNoByteIsLostAsPollingBeginsAndEnds(t *testing.T) {
 	plainAndSecret(t, func(t *testing.T, cfg TCPConfig) {
 		m, peer := newMember(t, cfg), newMember(t, cfg)
@@ -83,6 +106,33 @@ func TestNoByteIsLostAsPollingBeginsAndEnds(t *testing.T) {
 	})
 }
 
+// With one processor, this many goroutines make each of the others wait for at least a fifth of a second.
+func TestBusyGoroutinesBeginPolling(t *testing.T) {
+	const busy = 20
+	m, peer := newMember(t, TCPConfig{}).inRealTime(time.Second), newMember(t, TCPConfig{}).inRealTime(time.Second)
+	peer.reaches(t, m)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var (
+		stop     atomic.Bool
+		spinners sync.WaitGroup
+	)
+	socket := m.route(peer.Addr()).socket
+	giveUp := time.AfterFunc(patience, func() { stop.Store(true) })
+	for range busy {
+		spinners.Go(func() {
+			for !stop.Load() {
+				if socket.rota.Load() != nil {
+					stop.Store(true)
+				}
+			}
+		})
+	}
+	spinners.Wait()
+	require.True(t, giveUp.Stop(), "the member never polled")
+	m.await(t, func() bool { return socket.rota.Load() == nil })
+	peer.reaches(t, m)
+}
+
 func TestAPollingMemberHearsOfAReset(t *testing.T) {
 	m, peer := newMember(t, TCPConfig{}), newMember(t, TCPConfig{})
 	resets := m.resets()
@@ -93,7 +143,7 @@ func TestAPollingMemberHearsOfAReset(t *testing.T) {
 	assert.Equal(t, peer.Addr(), <-resets)
 }
 
-func TestALoanEndsWhilePolling(t *testing.T) {
+func TestABorrowerPollsToo(t *testing.T) {
 	plainAndSecret(t, func(t *testing.T, cfg TCPConfig) {
 		b, peer := newBorrower(t, cfg, time.Hour), newMember(t, cfg)
 		b.getLoan(t, b.answerFrom(peer))
@@ -101,11 +151,29 @@ func TestALoanEndsWhilePolling(t *testing.T) {
 		var borrowing sync.WaitGroup
 		borrowing.Go(b.borrow)
 		b.awaitPolling(t, peer)
+		b.answerFrom(peer)()
+		borrowing.Wait()
+		assert.Equal(t, "answer", b.next(t).msg)
+
+		borrowing.Go(b.borrow) // no answer comes
+		b.awaitPolling(t, peer)
 		b.Recall()
 		borrowing.Wait()
 		peer.reaches(t, b.member)
-		assert.Zero(t, b.ownReads.Load())
+		assert.EqualValues(t, 1, b.ownReads.Load())
 	})
+}
+
+func isOpen(r *rota) bool {
+	if r == nil {
+		return false
+	}
+	select {
+	case <-r.ended:
+		return false
+	default:
+		return true
+	}
 }
 
 func TestPollingFollowsTheWaitsForAProcessor(t *testing.T) {
@@ -126,9 +194,10 @@ func TestPollingFollowsTheWaitsForAProcessor(t *testing.T) {
 				var polls []bool
 				tcp.watchScheduler(time.Now().Add(-c.monitorLate), func() {
 					time.Sleep(c.waits[len(polls)])
-					polls = append(polls, s.rota.Load() != nil)
+					polls = append(polls, isOpen(s.rota.Load()))
 				})
 				assert.Equal(t, c.pollsAtEndOf, polls)
+				assert.False(t, isOpen(s.rota.Load()))
 			})
 		})
 	}
@@ -168,6 +237,6 @@ func TestARoundGivesEachReaderOneTurnUnlessOneIsHeldUp(t *testing.T) {
 		}
 		first := round()
 		require.Len(t, first, 1)
-		assert.ElementsMatch(t, []rune("abc"), []rune(first+round()+round()), "each round goes on where the last stopped")
+		assert.Subset(t, []rune(first+round()), []rune("abc"), "the next round makes up for it")
 	})
 }

@@ -28,7 +28,7 @@ type socket struct {
 	established        bool
 	handshakeBytesLeft int
 
-	rota     atomic.Pointer[rota] // nil unless the reader polls
+	rota     atomic.Pointer[rota] // nil unless the reader is to poll
 	lastTurn time.Time            // that the rota gave the reader; the reader's alone
 
 	mu       sync.Mutex

@@ -3,8 +3,9 @@ package driver
 import "time"
 
 // spareDelay is how long after an alarm's first timer its second fires. It is longer than Go's time slice, so
-// that Go does not run both at once.
-const spareDelay = 50 * time.Millisecond
+// that Go does not run both at once. It is no multiple of the 50 ms at which a starved TCP transport polls, or a poll
+// that fired together with the first would do so with the second too.
+const spareDelay = 75 * time.Millisecond
 
 // An alarm is a timer with a spare. Go runs the goroutine of a timer next, but only that of the last timer if several
 // fire together, and the others queue behind every busy goroutine. A renewal cannot afford that wait, so the spare gives

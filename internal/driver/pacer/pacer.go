@@ -63,7 +63,10 @@ func (p *Pacer) NextTimer(now time.Duration) bool {
 	}
 	deadline, slack := max(p.machine.Deadline(), earliest), timerSlack
 	if backstop := p.batching.backstopAt; now < backstop && backstop <= deadline {
-		deadline, slack = backstop, 0
+		deadline = backstop
+		if !p.stepping { // during a pass the timer has to fire, for the sake of renewals
+			slack = 0
+		}
 	}
 	if deadline >= p.timerAt && deadline-p.timerAt <= slack {
 		return false

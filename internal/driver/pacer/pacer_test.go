@@ -164,6 +164,22 @@ func TestTheTimerNeitherFiresNorMovesEarlierDuringALoop(t *testing.T) {
 	assert.LessOrEqual(t, resets, cycles/10)
 }
 
+func TestALoopDoesNotPutOffTheTimerDuringAPass(t *testing.T) {
+	p, m := newFake()
+	now := loop(p, m, loopLength, 0)
+	m.steps, m.deadline = 5, time.Second
+	require.True(t, p.Tick(at(now)))
+	require.True(t, p.NextTimer(now))
+	due := p.TimerAt()
+	for now < due {
+		p.NoteRequest(now)
+		now += backstopDelay / 20
+		release(p, m, now)
+		p.NextTimer(now)
+		require.Equal(t, due, p.TimerAt())
+	}
+}
+
 func TestTheTimerSendsTheLastReleaseOfALoop(t *testing.T) {
 	p, m := newFake()
 	now := loop(p, m, loopLength, 0)

@@ -118,13 +118,16 @@ func (r *request) release() {
 	p := r.process
 	p.do(func() {
 		p.member.Check(p.time())
+		withdrawn := r.waiting()
 		if r.waiting() || r.held() || r.state == engine.Lost || r.state == engine.Revoked {
 			p.world.logf("%v is released", r)
 			p.world.judge.released(r)
 			r.state, r.releasedAt = engine.Released, p.world.now
 		}
 		p.member.Release(p.time(), &r.inner)
-		p.pacer.NoteRelease(p.time().Mono)
+		if !withdrawn {
+			p.pacer.NoteRelease(p.time().Mono)
+		}
 	})
 }
 
