@@ -13,7 +13,7 @@ func TestImportingTheLibraryPullsInOnlyTheseModules(t *testing.T) {
 	require.NoError(t, err)
 	require.Subset(t, []string{
 		"github.com/godmutex/go-dmutex",
-		"github.com/vmihailenco/msgpack/v5", "github.com/vmihailenco/tagparser/v2",
+		"github.com/tinylib/msgp", "github.com/philhofer/fwd",
 		"go.etcd.io/raft/v3", "google.golang.org/protobuf",
 		"go.uber.org/zap", "go.uber.org/multierr",
 	}, strings.Fields(string(out)))

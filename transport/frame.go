@@ -3,14 +3,11 @@ package transport
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"io"
-	"math"
 	"sync"
 
-	"github.com/vmihailenco/msgpack/v5"
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
+	"github.com/tinylib/msgp/msgp"
 )
 
 // A stream is a run of msgpack values. A bin is a frame, which holds one message. Any other value is a signal.
@@ -21,6 +18,9 @@ const (
 	signalGoodbye   signal = 0xc2 // false: the sender closes this connection, but goes on running; since version 2
 	signalPing      signal = 0xc3 // true: the sender asks for a heartbeat at once; since version 2
 )
+
+// A frame starts with one of the three codes from bin8 to bin32, which a length of 1, 2 or 4 bytes follows.
+const bin8, bin32 = 0xc4, 0xc6
 
 // buffers lends memory to the connections that are busy, so that the others hold next to none.
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -34,33 +34,20 @@ func returnBuffer(b *bytes.Buffer) {
 
 // writeFrame appends msg to b as a frame.
 func writeFrame(b *bytes.Buffer, msg []byte) {
-	header := b.AvailableBuffer()
-	switch size := len(msg); {
-	case size <= math.MaxUint8:
-		header = append(header, msgpcode.Bin8, byte(size))
-	case size <= math.MaxUint16:
-		header = binary.BigEndian.AppendUint16(append(header, msgpcode.Bin16), uint16(size))
-	default:
-		header = binary.BigEndian.AppendUint32(append(header, msgpcode.Bin32), uint32(size))
-	}
-	b.Write(header)
+	b.Write(msgp.AppendBytesHeader(b.AvailableBuffer(), uint32(len(msg))))
 	b.Write(msg)
 }
 
 // A frameReader takes a stream apart: call header, then body, and so on in turn.
 type frameReader struct {
-	stream  *bufio.Reader
-	decoder *msgpack.Decoder // reads stream, and buffers nothing itself
-	rest    io.LimitedReader // of a large frame; a field so that it is not allocated each time
-	large   *bytes.Buffer    // borrowed for the latest frame, if that did not fit stream's buffer
+	stream *bufio.Reader
+	rest   io.LimitedReader // of a large frame; a field so that it is not allocated each time
+	large  *bytes.Buffer    // borrowed for the latest frame, if that did not fit stream's buffer
 
 	onSignal func(signal) // nil during the handshake, when signals are skipped
 }
 
-func newFrameReader(r io.Reader) *frameReader {
-	stream := bufio.NewReader(r)
-	return &frameReader{stream: stream, decoder: msgpack.NewDecoder(stream)}
-}
+func newFrameReader(r io.Reader) *frameReader { return &frameReader{stream: bufio.NewReader(r)} }
 
 // next returns the next frame's message, which has at most limit bytes and is valid until the next call.
 func (r *frameReader) next(limit int) ([]byte, error) {
@@ -99,23 +86,25 @@ func (r *frameReader) header(limit int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !msgpcode.IsBin(code) {
+	if code < bin8 || code > bin32 {
 		return 0, refusal{fmt.Errorf("the peer sent byte %#02x where a frame should start", code)}
 	}
-	size, err := r.decoder.DecodeBytesLen()
-	switch {
-	case err != nil:
+	header, err := r.stream.Peek(1 + 1<<(code-bin8))
+	if err != nil {
 		return 0, err
-	case size < 0 || size > limit: // negative where int has 32 bits
-		return 0, refusal{fmt.Errorf("a frame of %d bytes is over the limit of %d", uint32(size), limit)}
 	}
-	return size, nil
+	size, _, _ := msgp.ReadBytesHeader(header) // it is a whole header
+	if int64(size) > int64(limit) {
+		return 0, refusal{fmt.Errorf("a frame of %d bytes is over the limit of %d", size, limit)}
+	}
+	_, err = r.stream.Discard(len(header))
+	return int(size), err
 }
 
 // awaitWholeFrame passes on any signals, and waits until the next frame is in the buffer, so that header and body will not
 // block. It takes nothing of that frame, and reports false if the frame has over 255 bytes.
 func (r *frameReader) awaitWholeFrame() (bool, error) {
-	if code, err := r.skipSignals(); err != nil || code != msgpcode.Bin8 {
+	if code, err := r.skipSignals(); err != nil || code != bin8 {
 		return false, err
 	}
 	header, err := r.stream.Peek(2)

@@ -1,13 +1,12 @@
 package transport
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
+	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
 // The protocol versions that this release speaks. Two members talk if their ranges overlap.
@@ -48,15 +47,16 @@ func (h hello) mismatch(peer hello) error {
 func peerRefusal(text string) error { return refusal{fmt.Errorf("the peer refuses: %q", text)} }
 
 func (h hello) encode() []byte {
-	fields := []any{h.oldest, h.newest, h.incarnation, h.addr, h.refusal}
+	w := wire.NewWriter()
+	w.Uint(h.oldest)
+	w.Uint(h.newest)
+	w.Uint(h.incarnation)
+	w.String(h.addr)
+	w.String(h.refusal)
 	if h.knowsSignals() {
-		fields = append(fields, uint64(h.uptime.Milliseconds()))
+		w.Uint(uint64(h.uptime.Milliseconds()))
 	}
-	var record bytes.Buffer
-	encoder := msgpack.NewEncoder(&record)
-	encoder.UseCompactInts(true)
-	_ = encoder.EncodeMulti(fields...) // numbers and strings always fit in a buffer
-	return record.Bytes()
+	return w.Record()
 }
 
 func readHello(frames *frameReader) (hello, error) {
@@ -65,25 +65,14 @@ func readHello(frames *frameReader) (hello, error) {
 		return hello{}, err
 	}
 
-	var h hello
-	rest := bytes.NewBuffer(record)
-	decoder := msgpack.NewDecoder(rest)
-	malformed := refusal{errors.New("the peer's hello is malformed")}
-	for _, number := range []*uint64{&h.oldest, &h.newest, &h.incarnation} {
-		if *number, err = decoder.DecodeUint64(); err != nil {
-			return hello{}, malformed
-		}
-	}
-	for _, text := range []*string{&h.addr, &h.refusal} {
-		length, err := decoder.DecodeBytesLen() // DecodeString would allocate for the length that is claimed
-		if err != nil || length < 0 || length > rest.Len() {
-			return hello{}, malformed
-		}
-		*text = string(rest.Next(length))
+	r := wire.NewReader(record)
+	h := hello{oldest: r.Uint(), newest: r.Uint(), incarnation: r.Uint(), addr: r.String(), refusal: r.String()}
+	if r.Err() != nil {
+		return hello{}, refusal{errors.New("the peer's hello is malformed")}
 	}
 	// The uptime only breaks ties, so a peer that gives none counts as just started.
-	if millis, err := decoder.DecodeUint64(); err == nil && h.knowsSignals() {
-		h.uptime = time.Duration(min(millis, uint64(math.MaxInt64/time.Millisecond))) * time.Millisecond
+	if h.knowsSignals() && r.More() {
+		h.uptime = time.Duration(min(r.Uint(), uint64(math.MaxInt64/time.Millisecond))) * time.Millisecond
 	}
 	return h, nil
 }

@@ -6,15 +6,13 @@
 package wire
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
+	"github.com/tinylib/msgp/msgp"
 )
 
 // ErrMalformed matches every decoding error.
@@ -22,37 +20,39 @@ var ErrMalformed = errors.New("malformed message")
 
 // A Writer builds one record at a time, and allocates nothing once its buffer has grown.
 type Writer struct {
-	buffer  bytes.Buffer
-	encoder *msgpack.Encoder // cannot fail: it writes to buffer
+	buffer    []byte
+	discarded int // bytes at the start of buffer
 }
 
 // NewWriter returns an empty Writer.
-func NewWriter() *Writer {
-	w := new(Writer)
-	w.encoder = msgpack.NewEncoder(&w.buffer)
-	return w
-}
+func NewWriter() *Writer { return &Writer{buffer: make([]byte, 0, 64)} }
 
 // Reset starts a new record.
-func (w *Writer) Reset() { w.buffer.Reset() }
+func (w *Writer) Reset() { w.buffer, w.discarded = w.buffer[:0], 0 }
 
-// Record returns what was written. It is valid until the next write or Reset.
-func (w *Writer) Record() []byte { return w.buffer.Bytes() }
+// Record returns what was written. It is valid until the next write, Discard or Reset.
+func (w *Writer) Record() []byte { return w.buffer[w.discarded:] }
 
-// Discard drops the first n bytes, which lets a Writer serve as a queue of values.
-func (w *Writer) Discard(n int) { w.buffer.Next(n) }
-
-// Uint appends an unsigned integer.
-func (w *Writer) Uint(v uint64) {
-	if v <= uint64(msgpcode.PosFixedNumHigh) { // most fields; such a number is its own encoding
-		w.buffer.WriteByte(byte(v))
-		return
+// Discard drops the first n bytes, which lets a Writer serve as a queue of values. The rest moves to the front once it is
+// no more than what has been dropped, so the work is proportional to that.
+func (w *Writer) Discard(n int) {
+	if w.discarded += n; 2*w.discarded >= len(w.buffer) {
+		w.buffer, w.discarded = append(w.buffer[:0], w.Record()...), 0
 	}
-	_ = w.encoder.EncodeUint(v)
 }
 
-// Int appends a signed integer.
-func (w *Writer) Int(v int64) { _ = w.encoder.EncodeInt(v) }
+// Uint appends an unsigned integer.
+func (w *Writer) Uint(v uint64) { w.buffer = msgp.AppendUint64(w.buffer, v) }
+
+// Int appends a signed integer. One that is not negative takes the unsigned form, as in every release: some records are
+// compared by their hashes.
+func (w *Writer) Int(v int64) {
+	if v >= 0 {
+		w.Uint(uint64(v))
+	} else {
+		w.buffer = msgp.AppendInt64(w.buffer, v)
+	}
+}
 
 // Count appends an index or a number of items, which must not be negative.
 func (w *Writer) Count(n int) { w.Uint(uint64(n)) }
@@ -61,33 +61,23 @@ func (w *Writer) Count(n int) { w.Uint(uint64(n)) }
 func (w *Writer) Duration(d time.Duration) { w.Uint(uint64(max(d, 0))) }
 
 // Bool appends a boolean.
-func (w *Writer) Bool(v bool) { _ = w.encoder.EncodeBool(v) }
+func (w *Writer) Bool(v bool) { w.buffer = msgp.AppendBool(w.buffer, v) }
 
 // String appends a string.
-func (w *Writer) String(s string) { _ = w.encoder.EncodeString(s) }
+func (w *Writer) String(s string) { w.buffer = msgp.AppendString(w.buffer, s) }
 
 // Bytes appends a binary value, such as a nested record. Nil and empty are the same.
-func (w *Writer) Bytes(b []byte) {
-	_ = w.encoder.EncodeBytesLen(len(b))
-	w.buffer.Write(b)
-}
+func (w *Writer) Bytes(b []byte) { w.buffer = msgp.AppendBytes(w.buffer, b) }
 
 // A Reader takes a record apart. After the first error every call returns zero, so check Err once, at the end.
 type Reader struct {
-	size    int    // of the record
-	rest    []byte // what has not been read
-	input   bytes.Reader
-	decoder *msgpack.Decoder
-	err     error
+	size int    // of the record
+	rest []byte // what has not been read
+	err  error
 }
 
 // NewReader returns a Reader of record. Reuse it with Reset to decode without allocating.
-func NewReader(record []byte) *Reader {
-	r := new(Reader)
-	r.decoder = msgpack.NewDecoder(&r.input)
-	r.Reset(record)
-	return r
-}
+func NewReader(record []byte) *Reader { return &Reader{size: len(record), rest: record} }
 
 // Reset starts on another record.
 func (r *Reader) Reset(record []byte) { r.size, r.rest, r.err = len(record), record, nil }
@@ -108,39 +98,27 @@ func (r *Reader) Fail(cause error) {
 	}
 }
 
-func read[T any](r *Reader, decode func(*msgpack.Decoder) (T, error)) (zero T) {
+func read[T any](r *Reader, decode func([]byte) (value T, rest []byte, err error)) (zero T) {
 	if r.err != nil {
 		return zero
 	}
-	r.input.Reset(r.rest)
-	v, err := decode(r.decoder)
-	if r.rest = r.rest[len(r.rest)-r.input.Len():]; err != nil {
+	value, rest, err := decode(r.rest)
+	if err != nil {
 		r.Fail(err)
 		return zero
 	}
-	return v
+	r.rest = rest
+	return value
 }
 
-// Uint reads an unsigned integer. Nearly every field is a small number or a 64-bit ID, and the decoder makes a call
-// through an interface for each part of a value, so those two forms are read in place.
-func (r *Reader) Uint() uint64 {
-	switch rest := r.rest; {
-	case r.err != nil:
-	case len(rest) >= 1 && rest[0] <= msgpcode.PosFixedNumHigh:
-		r.rest = rest[1:]
-		return uint64(rest[0])
-	case len(rest) >= 9 && rest[0] == msgpcode.Uint64:
-		r.rest = rest[9:]
-		return binary.BigEndian.Uint64(rest[1:])
-	}
-	return read(r, (*msgpack.Decoder).DecodeUint64)
-}
+// Uint reads an unsigned integer.
+func (r *Reader) Uint() uint64 { return read(r, msgp.ReadUint64Bytes) }
 
 // Int reads a signed integer.
-func (r *Reader) Int() int64 { return read(r, (*msgpack.Decoder).DecodeInt64) }
+func (r *Reader) Int() int64 { return read(r, msgp.ReadInt64Bytes) }
 
 // Bool reads a boolean.
-func (r *Reader) Bool() bool { return read(r, (*msgpack.Decoder).DecodeBool) }
+func (r *Reader) Bool() bool { return read(r, msgp.ReadBoolBytes) }
 
 // UintUpTo reads an unsigned integer of at most limit, so that converting it cannot wrap.
 func (r *Reader) UintUpTo(limit uint64) uint64 {
@@ -163,17 +141,22 @@ func (r *Reader) Duration() time.Duration { return time.Duration(r.UintUpTo(math
 
 // Bytes reads a binary value or a string. The result is part of the record, not a copy.
 func (r *Reader) Bytes() []byte {
-	n := read(r, (*msgpack.Decoder).DecodeBytesLen)
-	if n <= 0 {
-		return nil
+	if field := read(r, decodeBytes); len(field) > 0 {
+		return slices.Clip(field)
 	}
-	if n > len(r.rest) {
-		r.Fail(fmt.Errorf("a field claims %d bytes and %d remain", n, len(r.rest)))
-		return nil
+	return nil
+}
+
+func decodeBytes(b []byte) (field, rest []byte, err error) {
+	const bin32, str32 = 0xc6, 0xdb
+	switch {
+	case len(b) > 1 && (b[0] == bin32 || b[0] == str32) && b[1] > math.MaxInt8:
+		// Where int has 32 bits, msgp would take this length for a negative one, and panic.
+		return nil, nil, errors.New("a field claims 2 GiB or more")
+	case msgp.NextType(b) == msgp.StrType:
+		return msgp.ReadStringZC(b)
 	}
-	field := r.rest[:n:n]
-	r.rest = r.rest[n:]
-	return field
+	return msgp.ReadBytesZC(b)
 }
 
 // String reads a string.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 )
 
 func TestFieldsComeBackAndLaterOnesAreIgnored(t *testing.T) {
@@ -34,6 +35,8 @@ func TestClaimsBeyondTheBytesOrTheLimitAreRefused(t *testing.T) {
 		read   func(*Reader)
 	}{
 		"4 GiB in five bytes":  {"c6ffffffff", func(r *Reader) { r.Bytes() }},
+		"a string as long":     {"dbffffffff", func(r *Reader) { r.Bytes() }},
+		"a byte too many":      {"c40200", func(r *Reader) { r.Bytes() }},
 		"a count past the end": {"7f00", func(r *Reader) { r.Count(1000) }},
 		"256 for a byte":       {"cd0100", func(r *Reader) { r.UintUpTo(math.MaxUint8) }},
 		"a negative index":     {"ff", func(r *Reader) { r.Index(3) }},
@@ -47,6 +50,35 @@ func TestClaimsBeyondTheBytesOrTheLimitAreRefused(t *testing.T) {
 		require.ErrorIs(t, r.Err(), ErrMalformed, name)
 		require.Zero(t, r.Uint(), name)
 	}
+}
+
+func TestAWriterServesAsAQueue(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w, queued := NewWriter(), []byte{}
+		t.Repeat(map[string]func(*rapid.T){
+			"write": func(t *rapid.T) {
+				value := rapid.SliceOfN(rapid.Byte(), 0, 100).Draw(t, "value")
+				w.Bytes(value)
+				queued = append(append(queued, 0xc4, byte(len(value))), value...)
+			},
+			"discard": func(t *rapid.T) {
+				n := rapid.IntRange(0, len(queued)).Draw(t, "n")
+				w.Discard(n)
+				queued = queued[n:]
+			},
+			"": func(t *rapid.T) { require.Equal(t, queued, w.Record()) },
+		})
+	})
+}
+
+func TestAQueueThatNeverEmptiesDoesNotGrow(t *testing.T) {
+	w, value := NewWriter(), make([]byte, 98)
+	w.Bytes(value)
+	for range 10_000 {
+		w.Bytes(value)
+		w.Discard(100)
+	}
+	require.Less(t, cap(w.buffer), 1000)
 }
 
 func TestAPacketHasItsGoldenBytesAndCostsNoAllocation(t *testing.T) {
