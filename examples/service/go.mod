@@ -3,7 +3,7 @@ module github.com/godmutex/go-dmutex/examples/service
 go 1.26.0
 
 require (
-	github.com/godmutex/go-dmutex v0.0.0-20270101053004-438d9fbda4af
+	github.com/godmutex/go-dmutex v0.0.0-20270101081220-78184490be1a
 	github.com/godmutex/go-dmutex/dmutex/store/kubernetes v0.0.0
 	github.com/godmutex/go-dmutex/internal/testing/servers v0.0.0
 	github.com/stretchr/testify v1.12.1
@@ -19,8 +19,8 @@ require (
 	github.com/modern-go/concurrent v0.0.0-20180306012644-bacd9c7ef1dd // indirect
 	github.com/modern-go/reflect2 v1.0.3-0.20250322232337-35a7c28c31ee // indirect
 	github.com/munnerz/goautoneg v0.0.0-20191010083416-a7dc8b61c822 // indirect
-	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
-	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
+	github.com/philhofer/fwd v1.2.0 // indirect
+	github.com/tinylib/msgp v1.6.5 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
 	go.etcd.io/raft/v3 v3.7.0 // indirect
 	go.uber.org/multierr v1.10.0 // indirect

@@ -7,7 +7,7 @@ require (
 	github.com/go-zookeeper/zk v1.0.4
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/godmutex/go-dmutex v0.0.0-20270101053004-438d9fbda4af
+	github.com/godmutex/go-dmutex v0.0.0-20270101081220-78184490be1a
 	github.com/godmutex/go-dmutex/dmutex/store/etcd v0.0.0
 	github.com/godmutex/go-dmutex/dmutex/store/zookeeper v0.0.0
 	github.com/godmutex/go-dmutex/internal/testing/servers v0.0.0
@@ -29,8 +29,8 @@ require (
 	github.com/jackc/pgpassfile v1.0.0 // indirect
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
-	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
-	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
+	github.com/philhofer/fwd v1.2.0 // indirect
+	github.com/tinylib/msgp v1.6.5 // indirect
 	go.etcd.io/etcd/api/v3 v3.7.4 // indirect
 	go.etcd.io/etcd/client/pkg/v3 v3.7.4 // indirect
 	go.etcd.io/raft/v3 v3.7.0 // indirect

@@ -7,7 +7,7 @@ require (
 	github.com/go-zookeeper/zk v1.0.2
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
-	github.com/godmutex/go-dmutex v0.0.0-20270101053004-438d9fbda4af
+	github.com/godmutex/go-dmutex v0.0.0-20270101081220-78184490be1a
 	github.com/godmutex/go-dmutex/dmutex/store/etcd v0.0.0
 	github.com/godmutex/go-dmutex/dmutex/store/kubernetes v0.0.0
 	github.com/godmutex/go-dmutex/dmutex/store/zookeeper v0.0.0
@@ -37,8 +37,8 @@ require (
 	github.com/json-iterator/go v1.1.12 // indirect
 	github.com/modern-go/concurrent v0.0.0-20180306012644-bacd9c7ef1dd // indirect
 	github.com/modern-go/reflect2 v1.0.2 // indirect
-	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
-	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
+	github.com/philhofer/fwd v1.2.0 // indirect
+	github.com/tinylib/msgp v1.6.5 // indirect
 	go.etcd.io/etcd/client/pkg/v3 v3.5.10 // indirect
 	go.etcd.io/raft/v3 v3.7.0 // indirect
 	go.uber.org/multierr v1.10.0 // indirect
