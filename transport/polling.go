@@ -55,13 +55,11 @@ func (t *TCP) watchScheduler(since time.Time, yield func()) {
 
 // poll begins one round after another, until r has ended.
 func (t *TCP) poll(r *rota) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
 	for {
 		t.enrolReaders(r)
 		r.beginRound()
 		select {
-		case <-ticker.C:
+		case <-time.After(pollInterval): // a ticker that is late would fire again before the first reader had run
 		case <-r.ended:
 			return
 		}

@@ -35,7 +35,6 @@ func TestClaimsBeyondTheBytesOrTheLimitAreRefused(t *testing.T) {
 		read   func(*Reader)
 	}{
 		"4 GiB in five bytes":  {"c6ffffffff", func(r *Reader) { r.Bytes() }},
-		"a string as long":     {"dbffffffff", func(r *Reader) { r.Bytes() }},
 		"a byte too many":      {"c40200", func(r *Reader) { r.Bytes() }},
 		"a count past the end": {"7f00", func(r *Reader) { r.Count(1000) }},
 		"256 for a byte":       {"cd0100", func(r *Reader) { r.UintUpTo(math.MaxUint8) }},
@@ -49,6 +48,14 @@ func TestClaimsBeyondTheBytesOrTheLimitAreRefused(t *testing.T) {
 		c.read(r)
 		require.ErrorIs(t, r.Err(), ErrMalformed, name)
 		require.Zero(t, r.Uint(), name)
+	}
+}
+
+func TestALengthThatOverflows32BitsNeverReachesMsgp(t *testing.T) {
+	for _, record := range []string{"\xc6\x80\x00\x00\x00", "\xdb\xff\xff\xff\xff"} {
+		r := NewReader([]byte(record))
+		require.Nil(t, r.Bytes())
+		require.ErrorContains(t, r.Err(), "2 GiB or more")
 	}
 }
 
