@@ -39,6 +39,10 @@ type rollAnswer struct {
 	from        address.Address
 	established bool // the process is part of a working group
 	mismatch    error
+	since       time.Duration // the first of those rounds
+
+	// patience is how long the mismatch must last before it counts.
+	patience time.Duration
 
 	// decisive says that the mismatch keeps the member out, whatever the others answer.
 	decisive bool
@@ -102,7 +106,7 @@ func (m *Member) judgeRoll() (verdict error) {
 		case !given:
 		case a.mismatch == nil:
 			backed = backed || a.established
-		case a.repeats < rollRepeats:
+		case a.repeats < rollRepeats || a.at-a.since < a.patience:
 		case a.decisive:
 			return a.mismatch
 		case m.rollCall.voters.Contains(addr):
@@ -153,6 +157,10 @@ func (m *Member) receiveRollCall(from string, body []byte) error {
 	case m.client != nil: // the question has gone astray, as nobody asks a client
 	case isAnswer:
 		answer.mismatch = m.ownIdentity().mismatch(from, &other, established)
+		if other.inForce != "" && other.inForce == other.formerVoters && m.identity.knows(other.voters) {
+			// It may have missed the move to this member's list. If so it stops serving within its lease, and says no more.
+			answer.patience = other.lease
+		}
 		isRival := m.raft != nil && m.raft.Rivals().Contains(answer.from)
 		answer.decisive = established && m.config.Level >= 2 && (other.level < 2 || isRival) && other.group == m.config.Group
 		m.noteRollAnswer(entry, answer)
@@ -176,9 +184,9 @@ func (m *Member) noteRollAnswer(entry address.Address, a rollAnswer) {
 	if !m.rollCall.asked.Contains(entry) {
 		return
 	}
-	a.at, a.round, a.repeats = m.now.Mono, m.rollCall.round, 1
+	a.at, a.since, a.round, a.repeats = m.now.Mono, m.now.Mono, m.rollCall.round, 1
 	if last, given := m.recentAnswer(entry); given && last.mismatch != nil && last.from.Equal(a.from) {
-		a.repeats = last.repeats + min(a.round-last.round, 1)
+		a.since, a.repeats = last.since, last.repeats+min(a.round-last.round, 1)
 	}
 	m.rollCall.answers[entry.Key()] = a
 }

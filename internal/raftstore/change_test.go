@@ -144,6 +144,24 @@ func TestChangeThatIsRolledBackHalfWayLeavesTheOldList(t *testing.T) {
 	w.requireUninterrupted(r)
 }
 
+func TestAVoterOfANewGroupThatLosesItsLeaderBeforeItOpensKeepsTheNewList(t *testing.T) {
+	from, to := []int{0}, []int{1, 2}
+	w := worldOf(t, 1, from)
+	w.configure(to, from, 0, 1, 2)
+	for _, i := range to {
+		w.start(i)
+		w.requireInForce(i, from)
+	}
+	w.stop(0)
+	w.start(0)
+	cutOff := w.members[1]
+	w.await(lease/2, "a vote in the new group", cutOff.Voting)
+	require.Equal(t, w.addresses(to...), cutOff.VotersInForce().Strings())
+	w.isolate(1)
+	w.await(lease, "the loss of the leader", func() bool { return !cutOff.Voting() })
+	require.Equal(t, w.addresses(to...), cutOff.VotersInForce().Strings())
+}
+
 func TestNewVotersThatShareNoneWithTheOldFoundNoGroupOfTheirOwn(t *testing.T) {
 	from, to := []int{3, 4, 5}, []int{0, 1, 2}
 	w := worldOf(t, 1, from)

@@ -55,6 +55,7 @@ type Counters struct {
 	FoundedAnew       uint64 // those of them that succeed a group it knew of
 	VotersReplaced    uint64 // restarted voters that it admitted as leader
 	Shrinks           uint64 // times that it became the only voter, so that another could leave
+	ShrinksProposed   uint64 // times that it set out to
 	ListsChanged      uint64 // moves to another list of voters that it led
 	SnapshotsRestored uint64
 	Panics            uint64 // replicas lost to a panic in Raft or to a log that makes no sense
@@ -157,11 +158,18 @@ func (n *Node) VotersInForce() address.List {
 	return n.client.list
 }
 
-// replicaIsAhead reports whether the voter has applied more of the log than any reply to this process has shown. A voter
-// that loses its leader just after a change must not go back to the old list, or it would refuse members with the new.
+// replicaIsAhead reports whether the voter knows more than any reply to this process has shown: it has applied more of
+// the log, or has since joined a new group, which serves nobody in its first lease. A voter that loses its leader just
+// after a change must not go back to the old list, or it would refuse members with the new.
 func (n *Node) replicaIsAhead() bool {
 	r := n.voter.replica
-	return r != nil && r.group == n.client.group && r.state.index > n.client.index
+	switch {
+	case r == nil || len(r.state.list) == 0:
+		return false
+	case r.group != n.client.group:
+		return n.voter.joinedAt >= n.client.indexedAt
+	}
+	return r.state.index > n.client.index
 }
 
 // Change returns the change of voters that is under way, as the leader last reported it.

@@ -26,6 +26,7 @@ func (v *voter) reviewRoster() {
 	if v.hasLeavers() && !s.hasQuorum(v.mayStay) && v.releasedVoters() == nil {
 		if self, _ := s.roster.find(v.id); v.mayShrink() {
 			v.Logger.Warn("a voter is leaving and too few would remain, so this one runs the embedded store alone for now")
+			v.counters.ShrinksProposed++
 			v.proposeRoster(s.list, roster{self})
 		}
 		return

@@ -360,7 +360,7 @@ func TestNoChangeIsAcceptedWhileAReleasedMemberRuns(t *testing.T) {
 }
 
 func TestAVoterThatHasMissedTheMoveDoesNotRefuseOneThatHasOnlyTheNewList(t *testing.T) {
-	termsScript(t, embedded(5, 2), func(g *group) {
+	termsSweep(t, embedded(5, 2), 4, func(g *group, phase float64) {
 		o, to := g.operate(), g.machines[2:5]
 		stale, restarted, absent := to[0], to[1], to[2]
 		g.deploy(deployment{voters: to, formerVoters: g.machines[:2]})
@@ -370,7 +370,7 @@ func TestAVoterThatHasMissedTheMoveDoesNotRefuseOneThatHasOnlyTheNewList(t *test
 		g.network.intercept = func(p *packet) bool { return p.to != stale || p.channel() == wire.RollCall }
 		o.start(g.machines[1])
 		g.await(4, func() bool { return g.hasMovedTo(to) })
-		g.run(g.Lease)
+		g.run(time.Duration(phase * float64(g.Lease))) // in the first phases the stale voter still serves
 
 		g.deploy(deployment{voters: to})
 		g.network.sever(restarted, absent)
