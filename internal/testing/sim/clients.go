@@ -73,6 +73,7 @@ func (w *world) configureClient(config *member.Config) {
 type dialer struct {
 	connections map[*machine]*process // with the process at the other end; nil if that has gone unnoticed by this one
 	balanced    *machine              // where the balancer has last led, or nil
+	pausing     bool                  // between two dials of the balancer
 }
 
 // Redial implements member.Host. As in package driver, it goes through the outbox as an empty packet.

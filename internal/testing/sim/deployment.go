@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/godmutex/go-dmutex/internal/member"
@@ -29,6 +30,9 @@ func addrsOf(machines []*machine) (addrs []string) {
 
 // deploy has every machine start its next process with d. It restarts none.
 func (w *world) deploy(d deployment) {
+	for _, p := range w.live() {
+		p.laterLists = append(p.laterLists, strings.Join(addrsOf(d.voters), ", "))
+	}
 	w.logf("the deployment has voters %v, former voters %v and lease %v", addrsOf(d.voters), addrsOf(d.formerVoters), d.lease)
 	w.deployment, w.voters = &d, len(d.voters)
 	for _, m := range w.machines {

@@ -28,6 +28,7 @@ type process struct {
 
 	released        bool       // it runs at level 1
 	lists           [][]string // its Voters and its FormerVoters
+	laterLists      []string   // the Voters of the deployments since it started, as an error gives them
 	configuredLease time.Duration
 	via             []string // of a client
 

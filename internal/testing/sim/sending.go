@@ -1,6 +1,11 @@
 package sim
 
-import "github.com/godmutex/go-dmutex/internal/driver/pacer"
+import (
+	"bytes"
+	"time"
+
+	"github.com/godmutex/go-dmutex/internal/driver/pacer"
+)
 
 // A blockage is a transport whose Send does not return.
 type blockage struct {
@@ -23,11 +28,32 @@ func (p *process) transmit(batch *pacer.Batch) {
 	batch.Each(func(addr string, packet []byte) {
 		if len(packet) == 0 { // see Redial
 			p.dialer.balanced = nil
-		} else if to := p.destination(addr); to != nil {
-			p.world.network.send(p.machine, to, packet)
+		} else {
+			p.sendPacket(addr, packet, firstDialPause)
 		}
 	})
 	p.outbox.Done(batch)
+}
+
+// Like the TCP transport, a client dials again if the balancer has led it to a closed port, though fewer times.
+const (
+	firstDialPause = 10 * time.Millisecond
+	lastDialPause  = 160 * time.Millisecond
+)
+
+func (p *process) sendPacket(addr string, packet []byte, dialPause time.Duration) {
+	to, d := p.destination(addr), &p.dialer
+	if to == nil {
+		return
+	}
+	p.world.network.send(p.machine, to, packet)
+	if refused := addr == balancerAddr && d.balanced == nil; refused && !d.pausing && dialPause <= lastDialPause {
+		d.pausing, packet = true, bytes.Clone(packet)
+		p.after(dialPause, func() {
+			d.pausing = false
+			p.sendPacket(addr, packet, 2*dialPause)
+		})
+	}
 }
 
 // blockSend has every Send to a peer, or to anybody if that is nil, block until unblockSend.

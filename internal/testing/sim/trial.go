@@ -275,7 +275,7 @@ func (w *world) awaitRest(minHold time.Duration) {
 // store may complain, and only where packets for another machine have arrived. A process of level 1 may also complain
 // of the clients' traffic, which it does not know.
 func (w *world) checkLogs() {
-	shrunk := slices.ContainsFunc(w.processes, func(p *process) bool { return p.member.Counters().Raft.Shrinks > 0 })
+	shrunk := slices.ContainsFunc(w.processes, func(p *process) bool { return p.member.Counters().Raft.ShrinksProposed > 0 })
 	for _, p := range w.processes {
 		complaints := slices.DeleteFunc(slices.Clone(p.complaints), func(line string) bool {
 			return p.getsStrays && strings.Contains(line, "refused a message") && strings.Contains(line, "embedded store: ") ||
@@ -283,14 +283,23 @@ func (w *world) checkLogs() {
 				p.released && w.clients > 0 && strings.Contains(line, "its Group, Lease or Voters differ")
 		})
 		// A client is rightly refused for as long as it finds only witnesses, or members of level 1.
-		if len(complaints) > 0 || p.member.Refusal() != nil && (!p.client || !p.dead) {
+		if len(complaints) > 0 || p.member.Refusal() != nil && (!p.client || !p.dead) && !p.wasRefusedAsOutdated() {
 			w.failf("%s has logged %q, and its refusal is %v", p.addr, complaints, p.member.Refusal())
 		}
 	}
 }
 
+// wasRefusedAsOutdated reports whether the group moved to a list that the process could not know, before it had joined.
+// Such a process is rightly refused, and the operator has restarted it since.
+func (p *process) wasRefusedAsOutdated() bool {
+	return p.dead && slices.ContainsFunc(p.laterLists, func(list string) bool {
+		return strings.Contains(p.member.Refusal().Error(), fmt.Sprintf("and %q there", list))
+	})
+}
+
 // isAboutShortRoster reports whether a released voter has refused a roster that has shrunk. It can be sent one if the
-// leader has not heard it for a lease. It then starts afresh, and is admitted again.
+// leader has not heard it for a lease. It then starts afresh, and is admitted again. If the shrink needed its vote, that
+// is never completed.
 func isAboutShortRoster(line string) bool {
 	return strings.Contains(line, "does not leave one voter at each address") || strings.Contains(line, "embedded store: ") &&
 		strings.Contains(line, "its snapshot")
