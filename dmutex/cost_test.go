@@ -212,7 +212,7 @@ func TestLockingMakesNoCallToTheStore(t *testing.T) {
 		counted := &countingStore{Store: store.NewMemory()}
 		cfg.Store = counted
 		nodes := local(t, 3, cfg)
-		time.Sleep(time.Millisecond)
+		time.Sleep(lease / 10) // after the view that names the deputy, and well before the first renewal
 		before := counted.calls.Load()
 		require.Positive(t, before)
 		for i := range 300 {

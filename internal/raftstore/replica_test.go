@@ -48,7 +48,7 @@ func TestMessagesThatWouldPanicRaftAreRefused(t *testing.T) {
 		"MsgAppResp names entry 999":    {1, 0, &pb.Message{Type: pb.MsgAppResp.Enum(), Index: new(uint64(999))}},
 		"context of 1 bytes":            {1, 0, &pb.Message{Type: pb.MsgHeartbeatResp.Enum(), Context: []byte{1}}},
 		"without a term":                {0, 1, &pb.Message{Type: pb.MsgVote.Enum(), Term: new(uint64(0))}},
-		"EOF":                           {0, 1, &pb.Message{Type: pb.MsgSnap.Enum()}},
+		"its snapshot":                  {0, 1, &pb.Message{Type: pb.MsgSnap.Enum()}},
 	} {
 		w := openWorld(t, 3, 0)
 		require.ErrorContains(t, w.forge(c.from, c.to, c.m), want)
