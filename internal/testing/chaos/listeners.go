@@ -47,6 +47,8 @@ func (l *listeners) dial(addr string) (net.Conn, error) {
 
 // splice copies both ways until either side hangs up, and then closes both.
 func (l *listeners) splice(a, b net.Conn) {
+	// Closing a is not enough at the end of the test: if b's peer is cut off, both copies may be waiting for b.
+	defer context.AfterFunc(l.ctx, func() { _ = b.Close() })()
 	copyAndClose := func(dst, src net.Conn) {
 		_, _ = io.Copy(dst, src) // an error means a hang-up too
 		_ = dst.Close()
