@@ -23,6 +23,7 @@ const maxReleasedAsked = 4
 // A member that is not serving calls the roll of the voters, and of other processes that may be keeping it out. Safety
 // does not depend on the answers. They only let it tell its user which voters are silent, and which settings differ.
 type rollCall struct {
+	pace    timing.Lease
 	voters  address.List // of both of the member's lists
 	asked   address.List // in the latest round
 	answers map[address.Key]rollAnswer
@@ -52,7 +53,7 @@ func newRollCall(config *Config) rollCall {
 	voters := address.NewList(slices.Concat(config.Voters, config.FormerVoters))
 	slices.SortStableFunc(voters, address.Compare)
 	voters = slices.CompactFunc(voters, address.Address.Equal)
-	return rollCall{voters: voters, asked: voters, answers: map[address.Key]rollAnswer{}}
+	return rollCall{pace: timing.Lease(config.Settings.Lease), voters: voters, asked: voters, answers: map[address.Key]rollAnswer{}}
 }
 
 func (m *Member) rollCallDeadline() time.Duration {
@@ -64,7 +65,10 @@ func (m *Member) rollCallDeadline() time.Duration {
 
 func (m *Member) callRoll() {
 	c := &m.rollCall
-	c.nextAt = m.now.Mono + timing.Lease(m.config.Settings.Lease).RollCall()
+	c.nextAt = m.now.Mono + c.pace.RollCall()
+	if len(c.answers) == 0 {
+		c.nextAt = m.now.Mono + c.pace.UnansweredRollCall()
+	}
 	if c.refusal == nil && !m.joined {
 		c.refusal = m.judgeRoll()
 	}
@@ -77,10 +81,17 @@ func (m *Member) callRoll() {
 	}
 	maps.DeleteFunc(c.answers, func(key address.Key, _ rollAnswer) bool { return !c.asked.Contains(address.New(string(key))) })
 	for _, addr := range c.asked {
-		if !m.isSelf(addr) {
+		if !m.isSelf(addr) && !m.hasJustAgreed(addr) {
 			m.sendRoll(addr.String(), false, addr.String())
 		}
 	}
+}
+
+// hasJustAgreed reports whether a process has said that it is in a working group with this member's settings, so lately
+// that there is nothing to ask it. On slow links a join lasts for many rounds.
+func (m *Member) hasJustAgreed(addr address.Address) bool {
+	a, given := m.rollCall.answers[addr.Key()]
+	return given && a.established && a.mismatch == nil && m.now.Mono-a.at < m.rollCall.pace.RollCallAgreement()
 }
 
 func (m *Member) isSelf(addr address.Address) bool { return addr.Equal(address.New(m.config.Addr)) }
@@ -189,11 +200,12 @@ func (m *Member) noteRollAnswer(entry address.Address, a rollAnswer) {
 		a.since, a.repeats = last.since, last.repeats+min(a.round-last.round, 1)
 	}
 	m.rollCall.answers[entry.Key()] = a
+	m.rollCall.nextAt = min(m.rollCall.nextAt, m.now.Mono+m.rollCall.pace.RollCall())
 }
 
 func (m *Member) recentAnswer(addr address.Address) (rollAnswer, bool) {
 	a, given := m.rollCall.answers[addr.Key()]
-	return a, given && m.now.Mono-a.at <= timing.Lease(m.config.Settings.Lease).RollCallValidity()
+	return a, given && m.now.Mono-a.at <= m.rollCall.pace.RollCallValidity()
 }
 
 // voterProblems describes the voters that do not answer as they should, or is nil. It matches ErrMismatch only if this

@@ -7,7 +7,33 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/internal/membership"
+	"github.com/godmutex/go-dmutex/internal/wire"
 )
+
+func TestTheRollIsCalledOftenOnlyWhereAnAnswerMayChangeSomething(t *testing.T) {
+	const settings = "\xa1g\xce\x3b\x9a\xca\x00\xa4a, b"
+	for name, c := range map[string]struct {
+		answer string
+		want   int
+	}{
+		"a silent voter":                       {"", 3},
+		"a voter of a working group":           {"\xc3\xa1B\xc3" + settings, 4},
+		"a voter that is not yet in any group": {"\xc3\xa1B\xc2" + settings, 10},
+	} {
+		m, sent := newRecorded()
+		questions := 0
+		for now := time.Duration(0); now < time.Second; now += 10 * time.Millisecond {
+			clear(sent)
+			if m.Tick(Time{Mono: now}); sent[wire.RollCall] == "" {
+				continue
+			}
+			if questions++; c.answer != "" {
+				require.NoError(t, m.receiveRollCall("b", []byte(c.answer)))
+			}
+		}
+		require.Equal(t, c.want, questions, name)
+	}
+}
 
 func TestOnlyARepeatedRollCallPacketRefusesAMember(t *testing.T) {
 	const lease = "\xce\x3b\x9a\xca\x00"

@@ -36,5 +36,12 @@ func (l Lease) RaftCallerMemory() time.Duration { return l.Duration() }
 // RollCall is the time between the questions that a member which is not serving puts to the voters.
 func (l Lease) RollCall() time.Duration { return min(l.Duration()/10, 100*time.Millisecond) }
 
-// RollCallValidity is how long a voter's answer to that question counts.
+// UnansweredRollCall is that time until the first answer. Questions pile up while a slow connection is being made.
+func (l Lease) UnansweredRollCall() time.Duration { return 4 * l.RollCall() }
+
+// RollCallValidity is how long a voter's answer to a roll call counts.
 func (l Lease) RollCallValidity() time.Duration { return max(l.Duration()/2, 3*l.RollCall()) }
+
+// RollCallAgreement is how long a voter whose settings agree is not asked again. It leaves time for several more
+// questions before the answer stops counting.
+func (l Lease) RollCallAgreement() time.Duration { return l.Duration() / 4 }
