@@ -317,15 +317,12 @@ type operator struct {
 
 func (o *operator) step() {
 	everyone := o.random.Perm(len(o.members))
-	stale := slices.IndexFunc(everyone, func(i int) bool {
-		m := o.members[i]
-		return m.Node != nil && (!slices.Equal(m.Voters, m.voters) || !slices.Equal(m.FormerVoters, m.former))
-	})
+	stale := slices.IndexFunc(everyone, func(i int) bool { return o.members[i].hasStaleLists() })
 	switch leader := o.leader(); {
-	case o.healed:
-		return
 	case stale >= 0:
 		o.restartCleanly(everyone[stale], lease/2)
+	case o.healed: // not in the middle of a roll, as a founding may need a voter that has yet to learn that it is one
+		return
 	case o.dropping:
 		o.from, o.dropping = o.to, false
 		o.to = slices.Sorted(slices.Values(everyone[:1+o.random.IntN(min(5, len(everyone)))]))
@@ -336,6 +333,10 @@ func (o *operator) step() {
 		o.configure(o.to, nil, everyone...)
 	}
 	o.after(o.upTo(lease), o.step)
+}
+
+func (m *member) hasStaleLists() bool {
+	return m.Node != nil && m.voters != nil && (!slices.Equal(m.Voters, m.voters) || !slices.Equal(m.FormerVoters, m.former))
 }
 
 // restartCleanly has a member retire, stops it once it has, and starts it again after at most down.

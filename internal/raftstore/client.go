@@ -27,6 +27,7 @@ type client struct {
 	calls []*call       // oldest first; all are meant for group
 	due   time.Duration // the earliest resend or timeout
 	pace  timing.Lease  // the lesser of the member's Lease and the store's cap
+	took  time.Duration // from the launch of the latest call that was served to its reply
 
 	leader   address.List // the leader that served last; empty if all are to be asked
 	list     address.List // the voters that group has in force
@@ -49,6 +50,7 @@ type call struct {
 	id                 uint64
 	anchored           bool // until it is, a swap goes out as a probe
 	askedAll           bool
+	launchedAt         time.Duration
 	expiresAt, retryAt time.Duration
 	pause              time.Duration
 
@@ -103,7 +105,7 @@ func (c *client) launch(k *call) {
 	if !k.anchored && c.group != 0 && c.now-c.indexedAt <= c.pace.RaftAnchorValidity() {
 		k.anchor, k.anchored = c.index, true
 	}
-	k.pause, k.heard, k.rejection = 0, nil, 0
+	k.launchedAt, k.pause, k.heard, k.rejection = c.now, 0, nil, 0
 	c.ask(k)
 }
 
@@ -119,6 +121,10 @@ func (c *client) ask(k *call) {
 		c.multicast(c.leader, &m)
 	}
 	k.pause = nextPause(c.pace, k.pause)
+	if k.op == opList {
+		// Each repeat is answered with all the records, so a listing gets the time that calls take on these links.
+		k.pause = max(k.pause, min(c.took*3/2, c.pace.RaftLongestResend()))
+	}
 	k.retryAt = c.now + k.pause
 }
 
@@ -185,6 +191,7 @@ func (c *client) handleReply(from address.Address, level int, p *reply) error {
 		k.rejection, k.blamed = verdictOtherVoters, p.list
 		return nil
 	}
+	c.took = c.now - k.launchedAt
 	c.noteService(from, level, p)
 	if p.group != c.group {
 		c.changeGroup(p)

@@ -27,6 +27,16 @@ func TestSwapCreatesRewritesAndDeletes(t *testing.T) {
 	}
 }
 
+func TestAListingIsNotRepeatedWhileASlowLinkCarriesItsReply(t *testing.T) {
+	w := openWorld(t, 3, 1)
+	const oneWay = lease / 100 // a call crosses four links, which takes longer than RaftFirstResend
+	w.route = func(*packet) []time.Duration { return []time.Duration{oneWay} }
+	w.mustSwap(3, "key", 0, []byte("value"))
+	before := w.members[3].sent
+	w.mustList(3)
+	require.Equal(t, 1, w.members[3].sent-before)
+}
+
 func TestAddressesMatchInAnyCase(t *testing.T) {
 	w := newWorld(t, 1, 1, 0)
 	w.members[0].address = "A:1"

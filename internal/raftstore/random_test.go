@@ -191,6 +191,7 @@ func runRandomly(t *testing.T, seed uint64) *randomRun {
 	}
 	w.run(3 * lease) // the last faults end
 	r.healed = true
+	w.await(20*lease, "the end of the roll", func() bool { return !slices.ContainsFunc(w.members, (*member).hasStaleLists) })
 	w.run(7 * lease)
 	require.GreaterOrEqual(t, w.leader(), 0, "seed %d", seed)
 	w.voters = w.members[w.leader()].VotersInForce().Strings()

@@ -85,13 +85,10 @@ func BenchmarkSlowLinks(b *testing.B) {
 		f := newFigures(b)
 		fast, slow := scene(chaos.Speed{}), scene(chaos.Speed{BitsPerSecond: 4_000_000, Delay: 50 * time.Millisecond})
 		for _, event := range []string{"join", "handover"} {
-			// Under Centralized a join sends nothing for each name. On slow links it takes longer, and the roll calls and
-			// store calls that are repeated meanwhile come to some 30 KiB.
-			const allowanceKiB = 32
 			necessaryKiB := fast[event].bytes / 1024
 			f.report(event+"-s", slow[event].elapsed.Seconds())
 			f.report(event+"-necessary-KiB", necessaryKiB)
-			f.atMost(2*necessaryKiB+allowanceKiB, event+"-KiB", slow[event].bytes/1024)
+			f.atMost(2*necessaryKiB, event+"-KiB", slow[event].bytes/1024)
 		}
 	})
 }
