@@ -189,7 +189,7 @@ func (j *judge) checkExclusion(l *ledger, r *request) {
 			j.failf("MinHold: %v is granted %v after %v", r, w.now-h.answeredAt, h)
 		case p.member.LeaseLeft(p.time()) > 0:
 			j.failf("Safety: %v is granted while %v is valid", r, h)
-		case h.held() && !p.paused && !p.dead && p.wokeAt < w.now: // one whose timer waits for a processor is not running
+		case h.held() && !p.paused && !p.dead && p.stalledUntil < w.now:
 			j.failf("Notice: %v is granted before %v has been told of its loss", r, h)
 		}
 		h.supersededBy = r

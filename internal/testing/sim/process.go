@@ -41,6 +41,9 @@ type process struct {
 	// readLag is how long the goroutines that read its sockets wait for a processor. Its timer waits so only now and then.
 	readLag time.Duration
 
+	// stalledUntil is when a timer runs that is so late as to count as a pause. Notice must hold despite a lesser delay.
+	stalledUntil time.Duration
+
 	epoch                       uint64 // of the newest view that it has read
 	viewLevel                   int    // of that view
 	levelChanges, termlessViews uint64 // among the views that it has read
@@ -205,6 +208,9 @@ func (t *timer) happen() {
 	case p.dead || p.paused || p.time().Mono < p.pacer.TimerAt():
 	case p.readLag > 0 && p.world.chance(lateTimers):
 		p.wokeAt = max(p.wokeAt, p.world.now+p.readLag)
+		if p.readLag > p.world.Lease/10 {
+			p.stalledUntil = p.world.now + p.readLag
+		}
 		p.after(p.readLag, p.tick)
 	default:
 		p.tick()
