@@ -123,9 +123,10 @@ func TestWriteSucceedsSoonAfterTheLeaderFails(t *testing.T) {
 	}
 }
 
-// kill stops a member, and resets the others' connections to it.
+// kill stops a member, and resets the others' connections to it. As on a socket, the reset follows what was sent.
 func (w *world) kill(i int) {
 	w.stop(i)
+	w.run(roundTrip)
 	for _, m := range w.members {
 		if m.Node != nil {
 			m.Reset(w.clock(m), w.members[i].address)

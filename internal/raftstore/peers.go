@@ -29,6 +29,8 @@ type peer struct {
 	dismissed bool          // this voter, as the leader, has let it go
 	departed  bool          // it has said goodbye
 
+	leaverID uint64 // the last ID that had asked to leave when another was seen at the address
+
 	raftID      uint64 // the sender of its last Raft message, to which responses go
 	responder   uint64 // the ID that last responded to a Raft message of this voter
 	respondedAt time.Duration
@@ -68,9 +70,13 @@ func (v *voter) keptPeer(addr address.Address) *peer {
 
 // see notes a sign of life from id. A new ID at an address means that its voter is back.
 func (p *peer) see(id uint64) {
-	if p.id != id {
-		p.id, p.lists, p.leaving, p.dismissed, p.departed = id, voterLists{}, false, false, false
+	if p.id == id {
+		return
 	}
+	if p.leaving {
+		p.leaverID = p.id
+	}
+	p.id, p.lists, p.leaving, p.dismissed, p.departed = id, voterLists{}, false, false, false
 }
 
 // stays reports whether nothing is known of the voter's having left, or wanting to.

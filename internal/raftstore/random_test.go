@@ -10,6 +10,8 @@ import (
 
 	"github.com/anishathalye/porcupine"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	zapobserver "go.uber.org/zap/zaptest/observer"
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/internal/storecall"
@@ -150,7 +152,8 @@ type randomRun struct {
 func runRandomly(t *testing.T, seed uint64) *randomRun {
 	w := newWorld(t, seed, []int{1, 2, 3, 3, 3, 4, 5, 5}[seed%8], 2)
 	r := &randomRun{world: w, cut: make(map[[2]int]time.Duration), appliedAt: make(map[uint64]time.Duration)}
-	w.afterEvent = r.noteReceipts
+	core, logged := zapobserver.New(zap.ErrorLevel)
+	w.afterEvent, w.logger = r.noteReceipts, zap.New(core)
 	loss, stragglers := w.random.Float64()*0.1, w.random.Float64()*0.05
 	maxDelay := 1 + w.upTo(lease/50)
 	w.route = func(p *packet) (delays []time.Duration) {
@@ -201,7 +204,11 @@ func runRandomly(t *testing.T, seed uint64) *randomRun {
 			require.NoError(t, w.call(i, storecall.Call{}).Err, "seed %d", seed)
 		}
 	}
-	require.Zero(t, w.counters().Panics, "seed %d", seed)
+	for _, entry := range logged.All() {
+		// Only a level 1 voter that meets a shrunk roster may drop its replica, as isLeftBehind explains.
+		require.True(t, r.mixed && w.counters().ShrinksProposed > 0, "seed %d: %v", seed, entry)
+		require.Contains(t, entry.ContextMap()["error"], "does not leave one voter at each address", "seed %d", seed)
+	}
 	return r
 }
 

@@ -227,8 +227,11 @@ func (v *voter) tellCallers(g goodbye) {
 }
 
 func (v *voter) handleGoodbye(from *peer, g *goodbye) {
-	if from.id != 0 && from.id != g.id || from.departed {
-		return // from an earlier process at that address, or repeated
+	// The goodbye may come from an earlier process at that address. That one's last poll may have been as late, so that
+	// its ID is once more the latest that was seen there.
+	isOutdated := from.id != 0 && (from.id != g.id || from.leaverID == g.id)
+	if isOutdated || from.departed {
+		return
 	}
 	from.id, from.departed = g.id, true
 	for _, caller := range g.callers {

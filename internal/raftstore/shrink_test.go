@@ -47,6 +47,26 @@ func (w *world) requireUninterrupted(r *renewals) {
 	require.Zero(w.t, w.counters().Panics)
 }
 
+func TestALateGoodbyeIsNotTakenForThatOfTheNextProcess(t *testing.T) {
+	w := openWorld(t, 2, 1)
+	w.mustList(2)
+	var last []*packet
+	w.drop(func(p *packet, m *message) bool {
+		isLate := p.from == 1 && p.to == 0 && m.kind == kindGoodbye
+		if isLate || p.from == 1 && m.kind == kindPoll && m.poll.leaving {
+			last = append(last, p)
+		}
+		return isLate
+	})
+	w.restart(1)
+	w.drop(func(p *packet, _ *message) bool { return p.from == 1 })
+	w.run(roundTrip)
+	w.deliverAll(last)
+	w.run(roundTrip)
+	require.False(t, w.members[0].Deserted())
+	require.False(t, w.members[2].Deserted())
+}
+
 func TestVotersAreRestartedInTurnWhileOthersAreDead(t *testing.T) {
 	for _, c := range []struct {
 		voters     int

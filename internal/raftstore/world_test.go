@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
 	"github.com/godmutex/go-dmutex/dmutex/store"
 	"github.com/godmutex/go-dmutex/internal/address"
@@ -50,6 +51,8 @@ type world struct {
 	route func(p *packet) []time.Duration
 	// afterEvent, if set, sees each member that has handled an event.
 	afterEvent func(*member)
+	// logger, if set, is given to the members that start.
+	logger *zap.Logger
 	// hostile allows a node to refuse a packet.
 	hostile bool
 }
@@ -153,7 +156,7 @@ func (w *world) start(i int) {
 	}
 	m.Node = New(Config{
 		Self: m.address, Voters: voters, FormerVoters: m.former, Lease: cmp.Or(m.lease, w.lease), Level: m.level,
-		Rand: rand.New(rand.NewPCG(w.random.Uint64(), 0)),
+		Rand: rand.New(rand.NewPCG(w.random.Uint64(), 0)), Logger: w.logger,
 		Send: func(to string, body []byte) { w.send(i, to, body) },
 		Done: func(r storecall.Result) { m.results = append(m.results, r) },
 
@@ -175,6 +178,7 @@ func sum(c Counters, m *member) Counters {
 		c.VotersReplaced += more.VotersReplaced
 		c.SnapshotsRestored += more.SnapshotsRestored
 		c.Shrinks += more.Shrinks
+		c.ShrinksProposed += more.ShrinksProposed
 		c.ListsChanged += more.ListsChanged
 		c.Panics += more.Panics
 	}
