@@ -17,19 +17,24 @@ import (
 type recorder struct {
 	Host
 	bodies map[wire.Channel]string
+	asked  map[string]bool // if set, takes the addresses that are sent a roll call
 }
 
 func (recorder) QueueDelay() time.Duration { return 0 }
 
-func (r recorder) Send(_ string, _ wire.Channel, encoded []byte) {
+func (r recorder) Send(to string, _ wire.Channel, encoded []byte) {
 	packet := wire.DecodePacket(wire.NewReader(encoded))
 	r.bodies[packet.Channel] = string(packet.Body)
+	if r.asked != nil && packet.Channel == wire.RollCall {
+		r.asked[to] = true
+	}
 }
 
-func newRecorded() (*Member, map[wire.Channel]string) {
+func newRecorded(moreVoters ...string) (*Member, map[wire.Channel]string) {
 	bodies := map[wire.Channel]string{}
 	return New(Config{
-		Group: "g", Addr: "a", Voters: []string{"a", "B"}, Rand: rand.New(rand.NewPCG(1, 2)), Logger: zap.NewNop(),
+		Group: "g", Addr: "a", Voters: append([]string{"a", "B"}, moreVoters...),
+		Rand: rand.New(rand.NewPCG(1, 2)), Logger: zap.NewNop(),
 		Settings: Settings{Algorithm: catalog.RicartAgrawala, Lease: time.Second},
 	}, recorder{bodies: bodies}, Time{}), bodies
 }

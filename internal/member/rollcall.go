@@ -40,7 +40,7 @@ type rollAnswer struct {
 	from        address.Address
 	established bool // the process is part of a working group
 	mismatch    error
-	since       time.Duration // the first of those rounds
+	since       time.Duration // when the process first gave a mismatch
 
 	// patience is how long the mismatch must last before it counts.
 	patience time.Duration
@@ -80,11 +80,18 @@ func (m *Member) callRoll() {
 		}
 	}
 	maps.DeleteFunc(c.answers, func(key address.Key, _ rollAnswer) bool { return !c.asked.Contains(address.New(string(key))) })
+	// While one process differs, those that agree are asked as often, so that their answers stay as recent as its.
+	disputed := slices.ContainsFunc(c.asked, m.differs)
 	for _, addr := range c.asked {
-		if !m.isSelf(addr) && !m.hasJustAgreed(addr) {
+		if !m.isSelf(addr) && (disputed || !m.hasJustAgreed(addr)) {
 			m.sendRoll(addr.String(), false, addr.String())
 		}
 	}
+}
+
+func (m *Member) differs(addr address.Address) bool {
+	a, given := m.recentAnswer(addr)
+	return given && a.mismatch != nil
 }
 
 // hasJustAgreed reports whether a process has said that it is in a working group with this member's settings, so lately
@@ -168,12 +175,14 @@ func (m *Member) receiveRollCall(from string, body []byte) error {
 	case m.client != nil: // the question has gone astray, as nobody asks a client
 	case isAnswer:
 		answer.mismatch = m.ownIdentity().mismatch(from, &other, established)
-		if other.inForce != "" && other.inForce == other.formerVoters && m.identity.knows(other.voters) {
-			// It may have missed the move to this member's list. If so it stops serving within its lease, and says no more.
+		isPeer := m.config.Level >= 2 && other.group == m.config.Group
+		if isPeer && other.inForce != "" && other.inForce == other.formerVoters && m.identity.knows(other.voters) {
+			// It may have missed the move to this member's list. If so it stops serving within its lease, and then no
+			// longer names the old list.
 			answer.patience = other.lease
 		}
 		isRival := m.raft != nil && m.raft.Rivals().Contains(answer.from)
-		answer.decisive = established && m.config.Level >= 2 && (other.level < 2 || isRival) && other.group == m.config.Group
+		answer.decisive = established && isPeer && (other.level < 2 || isRival)
 		m.noteRollAnswer(entry, answer)
 	case m.isSelf(answer.from) && m.rollCall.voters.Contains(entry):
 		answer.decisive, answer.mismatch = true, setting.Errorf(

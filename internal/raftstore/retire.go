@@ -227,8 +227,8 @@ func (v *voter) tellCallers(g goodbye) {
 }
 
 func (v *voter) handleGoodbye(from *peer, g *goodbye) {
-	// The goodbye may come from an earlier process at that address. That one's last poll may have been as late, so that
-	// its ID is once more the latest that was seen there.
+	// The goodbye may come from an earlier process at that address. A late poll of that process can restore its ID, so
+	// leaverID is checked too. That may ignore a true goodbye, which costs no more waiting than a lost one.
 	isOutdated := from.id != 0 && (from.id != g.id || from.leaverID == g.id)
 	if isOutdated || from.departed {
 		return
