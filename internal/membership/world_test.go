@@ -391,8 +391,16 @@ func (p *process) Call(c storecall.Call) {
 		if p.loseReplies != nil && p.loseReplies(c) {
 			result, delay = storecall.Result{ID: c.ID, Err: errTimeout}, c.Timeout-latency
 		}
-		w.after(delay, func() { p.wake(func(now Time) { p.machine.Result(now, result) }) })
+		w.after(delay, func() { p.wake(func(now Time) { p.takeResult(now, result) }) })
 	})
+}
+
+// takeResult passes on the result of a call. A client gets it from a relay, which adds the term that it knows.
+func (p *process) takeResult(now Time, result storecall.Result) {
+	p.machine.Result(now, result)
+	if view := p.world.view(); p.config.Client && result.Err == nil && p.view != nil && view.Term != nil {
+		p.machine.Hint(now, view.Term.Epoch)
+	}
 }
 
 var kindNames = []string{
@@ -472,7 +480,18 @@ func (p *process) AppointDeputy(key string) {
 		return
 	}
 	w.logf("%s appoints %s", p.config.Addr, w.nameOf(key))
-	p.soon(func() bool { return p.run == run && p.appointed == key && p.talksTo(w.owner(key)) }, &p.informed)
+	var isInformed func() bool
+	isInformed = func() bool {
+		if p.run != run || p.appointed != key {
+			return false
+		}
+		if !p.talksTo(w.owner(key)) {
+			p.soon(isInformed, &p.informed) // the link repeats its packets
+			return false
+		}
+		return true
+	}
+	p.soon(isInformed, &p.informed)
 }
 
 func (p *process) talksTo(q *process) bool {
