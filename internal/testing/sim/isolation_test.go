@@ -180,7 +180,7 @@ func TestAProcessThatCrashLoopsStallsNobody(t *testing.T) {
 					for end := g.now + 6*g.Lease; g.now < end; {
 						looper := g.start(m, func(c *member.Config) { c.Priority = 9 })
 						looper.lock("looper's")
-						g.run(g.leases(0.05 + phase))
+						g.run(g.leases(0.05 + 0.9*phase)) // one that outlives its probation takes office, and fails as a coordinator
 						looper.crash()
 						if newAddresses {
 							m = g.addMachine()
