@@ -9,7 +9,7 @@ import (
 
 const (
 	maxEarlyPackets = 128
-	maxEarlyBytes   = maxWindowBytes + maxPacketBytes
+	maxEarlyBytes   = maxWindowBytes + maxPacketBytes // counted from the gap
 )
 
 // inbound is the stream from one peer.
@@ -19,8 +19,8 @@ type inbound struct {
 	ackAt        time.Duration
 	garbled      bool // a message made no sense, so later ones are acknowledged and not delivered
 
-	early      []Packet // beyond a gap, by offset; one that does not fit is dropped, and will be repeated
-	earlyBytes int
+	// early holds what lies beyond a gap, by offset and without overlap. What does not fit is dropped, and will be repeated.
+	early []Packet
 }
 
 // owesPromptAck reports whether so much is unacknowledged that the peer's window may soon be full.
@@ -28,7 +28,7 @@ func (in *inbound) owesPromptAck() bool { return in.delivered-in.acknowledged >=
 
 // accept returns the part of a packet that is next in the stream, or nil, and counts it as delivered.
 func (in *inbound) accept(p Packet) []byte {
-	end := p.Offset + uint64(len(p.Messages))
+	end := p.end()
 	switch {
 	case p.Offset > in.delivered:
 		in.keep(p)
@@ -46,7 +46,6 @@ func (in *inbound) next() []byte {
 	for len(in.early) > 0 && in.early[0].Offset <= in.delivered {
 		p := in.early[0]
 		in.early = slices.Delete(in.early, 0, 1)
-		in.earlyBytes -= len(p.Messages)
 		if fresh := in.accept(p); fresh != nil {
 			return fresh
 		}
@@ -54,12 +53,32 @@ func (in *inbound) next() []byte {
 	return nil
 }
 
+// keep stores a packet that has come early. A repeat is cut at other places than the original, so only bytes that are
+// not there yet are added. Otherwise repeats would crowd out new packets, and each would leave another gap.
 func (in *inbound) keep(p Packet) {
-	at, known := slices.BinarySearchFunc(in.early, p, func(a, b Packet) int { return cmp.Compare(a.Offset, b.Offset) })
-	if known || len(in.early) == maxEarlyPackets || in.earlyBytes+len(p.Messages) > maxEarlyBytes {
+	if ahead := p.Offset - in.delivered; ahead > maxEarlyBytes || ahead+uint64(len(p.Messages)) > maxEarlyBytes {
 		return
 	}
-	p.Messages = bytes.Clone(p.Messages)
-	in.early = slices.Insert(in.early, at, p)
-	in.earlyBytes += len(p.Messages)
+	first, _ := slices.BinarySearchFunc(in.early, p, func(a, b Packet) int { return cmp.Compare(a.Offset, b.Offset) })
+	from, to := p.Offset, p.end()
+	if first > 0 {
+		from = max(from, in.early[first-1].end())
+	}
+	next := first // p replaces the packets from first up to this one, which it covers
+	for next < len(in.early) && in.early[next].end() <= to {
+		next++
+	}
+	if next < len(in.early) {
+		to = min(to, in.early[next].Offset)
+	}
+	if from >= to {
+		return
+	}
+	fresh := Packet{Offset: from, Messages: bytes.Clone(p.Messages[from-p.Offset : to-p.Offset])}
+	if in.early = slices.Replace(in.early, first, next, fresh); len(in.early) > maxEarlyPackets {
+		in.early = slices.Delete(in.early, maxEarlyPackets, len(in.early))
+	}
 }
+
+// end returns the offset of the byte that follows the packet's messages.
+func (p Packet) end() uint64 { return p.Offset + uint64(len(p.Messages)) }

@@ -30,10 +30,10 @@ type flight struct {
 
 type end struct {
 	*Link
-	pair            *pair
-	self            int
-	sent, delivered []string
-	packets         int
+	pair             *pair
+	self             int
+	sent, delivered  []string
+	packets, resends int
 }
 
 func newPair() *pair {
@@ -60,7 +60,7 @@ func (e *end) Deliver(_ int, message []byte) error {
 	return nil
 }
 
-func (e *end) Resent(int, time.Duration) {}
+func (e *end) Resent(int, time.Duration) { e.resends++ }
 
 func (e *end) say(size int) {
 	message := fmt.Appendf(bytes.Repeat([]byte{'.'}, size), "%d", len(e.sent))
@@ -186,6 +186,45 @@ func TestNothingIsDeliveredAfterAMessageThatMakesNoSense(t *testing.T) {
 	p.ends[0].say(10)
 	p.run(t, time.Second)
 	require.Equal(t, []string{"before"}, p.ends[1].delivered)
+}
+
+func TestOneLossCostsOneResendOnANetworkThatReorders(t *testing.T) {
+	p := newPair()
+	sender := p.ends[0]
+	sender.peer(1).out.window = maxWindowBytes
+	for range 40_000 {
+		sender.say(45)
+	}
+	sender.Flush(p.now)
+	p.inFlight = p.inFlight[1:]
+	for len(p.ends[1].delivered) < len(sender.sent) {
+		slices.Reverse(p.inFlight)
+		p.run(t, time.Millisecond)
+	}
+	require.Equal(t, 1, sender.resends)
+	require.True(t, slices.Equal(sender.sent, p.ends[1].delivered))
+}
+
+func TestEarlyPacketsThatOverlapGiveEachByteOnce(t *testing.T) {
+	testflag.SeedRapid()
+	rapid.Check(t, func(t *rapid.T) {
+		const stream = "abcdefghijklmnop"
+		var in inbound
+		var arrived [len(stream) + 1]bool
+		for range rapid.IntRange(0, 8).Draw(t, "packets") {
+			from := rapid.IntRange(1, len(stream)-1).Draw(t, "from")
+			to := rapid.IntRange(from+1, len(stream)).Draw(t, "to")
+			require.Nil(t, in.accept(Packet{Offset: uint64(from), Messages: []byte(stream[from:to])}))
+			for i := from; i < to; i++ {
+				arrived[i] = true
+			}
+		}
+		var delivered []byte
+		for fresh := in.accept(Packet{Messages: []byte(stream[:1])}); fresh != nil; fresh = in.next() {
+			delivered = append(delivered, fresh...)
+		}
+		require.Equal(t, stream[:1+slices.Index(arrived[1:], false)], string(delivered))
+	})
 }
 
 func TestASlowConnectionIsNeitherFloodedNorLeftIdle(t *testing.T) {
