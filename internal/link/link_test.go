@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -188,17 +190,18 @@ func TestNothingIsDeliveredAfterAMessageThatMakesNoSense(t *testing.T) {
 	require.Equal(t, []string{"before"}, p.ends[1].delivered)
 }
 
-func TestOneLossCostsOneResendOnANetworkThatReorders(t *testing.T) {
+func TestOneSpellOfLossCostsOneResendOnANetworkThatReorders(t *testing.T) {
 	p := newPair()
 	sender := p.ends[0]
 	sender.peer(1).out.window = maxWindowBytes
+	random := rand.New(rand.NewPCG(1, 2))
 	for range 40_000 {
 		sender.say(45)
 	}
 	sender.Flush(p.now)
-	p.inFlight = p.inFlight[1:]
+	p.inFlight = slices.DeleteFunc(p.inFlight, func(flight) bool { return random.IntN(4) == 0 })
 	for len(p.ends[1].delivered) < len(sender.sent) {
-		slices.Reverse(p.inFlight)
+		random.Shuffle(len(p.inFlight), reflect.Swapper(p.inFlight))
 		p.run(t, time.Millisecond)
 	}
 	require.Equal(t, 1, sender.resends)
