@@ -54,7 +54,7 @@ func (in *inbound) next() []byte {
 }
 
 // keep stores a packet that has come early. A repeat is cut at other places than the original, so only bytes that are
-// not there yet are added. Otherwise repeats would crowd out new packets, and each would leave another gap.
+// not there yet are added. Otherwise repeats would crowd out new packets, and each of those would cost a resend.
 func (in *inbound) keep(p Packet) {
 	if ahead := p.Offset - in.delivered; ahead > maxEarlyBytes || ahead+uint64(len(p.Messages)) > maxEarlyBytes {
 		return
@@ -64,7 +64,7 @@ func (in *inbound) keep(p Packet) {
 	if first > 0 {
 		from = max(from, in.early[first-1].end())
 	}
-	next := first // p replaces the packets from first up to this one, which it covers
+	next := first // p covers early[first:next], and replaces them
 	for next < len(in.early) && in.early[next].end() <= to {
 		next++
 	}

@@ -80,25 +80,23 @@ func (m *Member) callRoll() {
 		}
 	}
 	maps.DeleteFunc(c.answers, func(key address.Key, _ rollAnswer) bool { return !c.asked.Contains(address.New(string(key))) })
-	// While one process differs, those that agree are asked as often, so that their answers stay as recent as its.
-	disputed := slices.ContainsFunc(c.asked, m.differs)
+	// On slow links a join lasts for many rounds, most of which can tell nothing new. But a round asks all or none, so
+	// that the answers which back this member stay as recent as any that could refuse it.
+	if !slices.ContainsFunc(c.asked, m.mayHaveNews) {
+		return
+	}
 	for _, addr := range c.asked {
-		if !m.isSelf(addr) && (disputed || !m.hasJustAgreed(addr)) {
+		if !m.isSelf(addr) {
 			m.sendRoll(addr.String(), false, addr.String())
 		}
 	}
 }
 
-func (m *Member) differs(addr address.Address) bool {
-	a, given := m.recentAnswer(addr)
-	return given && a.mismatch != nil
-}
-
-// hasJustAgreed reports whether a process has said that it is in a working group with this member's settings, so lately
-// that there is nothing to ask it. On slow links a join lasts for many rounds.
-func (m *Member) hasJustAgreed(addr address.Address) bool {
+// mayHaveNews is false for a process that has only just said that it is in a working group with this member's settings.
+func (m *Member) mayHaveNews(addr address.Address) bool {
 	a, given := m.rollCall.answers[addr.Key()]
-	return given && a.established && a.mismatch == nil && m.now.Mono-a.at < m.rollCall.pace.RollCallAgreement()
+	justAgreed := given && a.established && a.mismatch == nil && m.now.Mono-a.at < m.rollCall.pace.RollCallAgreement()
+	return !justAgreed && !m.isSelf(addr)
 }
 
 func (m *Member) isSelf(addr address.Address) bool { return addr.Equal(address.New(m.config.Addr)) }

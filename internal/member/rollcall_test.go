@@ -35,16 +35,18 @@ func TestTheRollIsCalledOftenOnlyWhereAnAnswerMayChangeSomething(t *testing.T) {
 	}
 }
 
-func TestAVoterThatAgreesIsAskedInEveryRoundWhileAnotherDiffers(t *testing.T) {
+func TestAVoterThatAgreesIsAskedInEveryRoundWhileAnotherIsSilentOrDiffers(t *testing.T) {
 	const leaseAndVoters = "\xce\x3b\x9a\xca\x00\xa7a, b, c"
 	m, _ := newRecorded("c")
-	for round := range 5 {
+	for round := range 8 {
 		host := recorder{bodies: map[wire.Channel]string{}, asked: map[string]bool{}}
 		m.host = host
 		m.Tick(Time{Mono: time.Duration(round) * 100 * time.Millisecond})
 		require.True(t, host.asked["B"], "round %d", round)
 		require.NoError(t, m.receiveRollCall("b", []byte("\xc3\xa1B\xc3\xa1g"+leaseAndVoters)))
-		require.NoError(t, m.receiveRollCall("c", []byte("\xc3\xa1c\xc3\xa5other"+leaseAndVoters)))
+		if round >= 2 {
+			require.NoError(t, m.receiveRollCall("c", []byte("\xc3\xa1c\xc3\xa5other"+leaseAndVoters)))
+		}
 	}
 	require.NoError(t, m.Refusal())
 }

@@ -42,6 +42,6 @@ func (l Lease) UnansweredRollCall() time.Duration { return 4 * l.RollCall() }
 // RollCallValidity is how long a voter's answer to a roll call counts.
 func (l Lease) RollCallValidity() time.Duration { return max(l.Duration()/2, 3*l.RollCall()) }
 
-// RollCallAgreement is how long a voter whose settings agree is not asked again. It leaves time to ask at least
-// twice before the answer stops counting.
+// RollCallAgreement is how long the voters are not asked again once all agree. It leaves time to ask at least
+// twice before their answers stop counting.
 func (l Lease) RollCallAgreement() time.Duration { return l.Duration() / 4 }
