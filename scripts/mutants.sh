@@ -151,6 +151,10 @@ bug "A leaving voter keeps its vote" internal/raftstore/reconfigure.go \
   'v.mayShrink() {' '!BUG && v.mayShrink() {'
 bug "The voters change before all have both lists" internal/raftstore/reconfigure.go \
   'change.WaitingFor == nil {' '(BUG || change.WaitingFor == nil) {'
+bug "A removed voter refuses votes and does not say what is committed" internal/raftstore/removal.go \
+  '; !votes {' '; !BUG && !votes {'
+bug "A candidate commits another entry than the one that a refusal names" internal/raftstore/removal.go \
+  'term == m.GetLogTerm()' '(BUG || term == m.GetLogTerm())'
 bug "A lease ignores the voters' cap" internal/membership/environment.go \
   'if leaseCap <= 0 {' 'if BUG || leaseCap <= 0 {'
 bug "A new embedded store waits out only its founder's lease" internal/raftstore/founding.go \

@@ -223,6 +223,7 @@ func (r *replica) absorb(ready *raft.Ready) (err error) {
 	for _, confirmed := range ready.ReadStates {
 		r.output.read = max(r.output.read, binary.LittleEndian.Uint64(confirmed.RequestCtx))
 	}
+	r.explainRefusals(ready.Messages)
 	r.output.messages = append(r.output.messages, ready.Messages...)
 	return nil
 }

@@ -135,6 +135,9 @@ func (v *voter) step(from *peer, m *pb.Message) {
 	if from.level >= 2 { // the Lists of a level 1 leader would miss what it does not yet know to be committed
 		v.replica.commitEarly(m)
 	}
+	if r := v.replica; r.revealsCommit(m) && !v.drive(func(raw *raft.RawNode) { r.commitRevealed(raw, m) }) {
+		return
+	}
 	// Step fails only on a response from outside the roster, which is late and not wrong.
 	if v.drive(func(raw *raft.RawNode) { _ = raw.Step(m) }) {
 		v.noteRaftMessage(from, m)
