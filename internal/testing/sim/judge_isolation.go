@@ -7,8 +7,9 @@ import (
 
 // A failure is the crash, pause or cut of one member, in a group that is otherwise healthy.
 type failure struct {
-	victim *process
-	at     time.Duration
+	victim     *process
+	at         time.Duration
+	hasCompany bool // another member has failed since, so the others may have to wait, though they keep their holds
 }
 
 // expectIsolation says that the victim fails now, and nobody else does until endCalm. So the others keep their holds,
@@ -24,11 +25,19 @@ func (j *judge) expectIsolation(victim *process) {
 	j.failure = &failure{victim: victim, at: j.world.now}
 }
 
+// noteHalt is told that p stops with a lock still held. It then leaves its record behind, as in a crash, so the victim is
+// no longer the only one to fail.
+func (j *judge) noteHalt(p *process) {
+	if j.failure != nil && p != j.failure.victim {
+		j.failure.hasCompany = true
+	}
+}
+
 // checkIsolation checks a request that waits, or is being answered. It counts only the time in which nobody had the
 // name. The judge cannot see a cache, so any name that the victim has ever asked for counts as the victim's.
 func (j *judge) checkIsolation(r *request) {
 	w, f := j.world, j.failure
-	if f == nil || r.process == f.victim || r.process.closing || len(r.names) != 1 {
+	if f == nil || f.hasCompany || r.process == f.victim || r.process.closing || len(r.names) != 1 {
 		return
 	}
 	l := j.locks[r.names[0]]

@@ -308,7 +308,12 @@ func (p *process) shutDown(patience time.Duration) {
 		p.world.logf("%s shuts down", p.addr)
 		p.closing = true
 		p.member.Drain(p.time())
-		p.after(patience, func() { p.member.Halt(p.time()) })
+		p.after(patience, func() {
+			if p.member.Held() > 0 {
+				p.world.judge.noteHalt(p)
+			}
+			p.member.Halt(p.time())
+		})
 	})
 }
 
