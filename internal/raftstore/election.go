@@ -86,9 +86,11 @@ func (v *voter) tickLeader() {
 // forgetLeader lets this voter grant votes, and has it campaign soon.
 func (v *voter) forgetLeader() {
 	if v.drive(func(raw *raft.RawNode) { _ = raw.ForgetLeader() }) {
-		v.raftAt = v.now + 1 + v.jitter()/2
+		v.campaignSoon()
 	}
 }
+
+func (v *voter) campaignSoon() { v.raftAt = v.now + 1 + v.jitter()/2 }
 
 // suspect is told that the voter at addr has probably stopped. A wrong suspicion is harmless: the other followers
 // still have their leader or give it time, and so ignore this one's campaign.

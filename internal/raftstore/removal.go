@@ -6,12 +6,12 @@ import (
 )
 
 // In plain Raft, a voter that has been removed can keep the others from electing a leader. Say the roster moves from
-// 1 and 2 to 3, 4 and 5:
+// A and B, of which a majority is both, to C, D and E:
 //
-//  1. Leader 1 sends everybody the entry that ends the joint change, and then appends one more.
-//  2. It commits the first entry, and so steps down. Its last messages are lost or overtaken.
-//  3. The others take the change to be still joint, so each of them needs the vote of 1.
-//  4. 1 refuses them all, because its log is longer. It does not campaign itself, because it has been removed.
+//  1. Leader A sends everybody the entry that ends the joint change, and then appends a write.
+//  2. It commits the end of the change, and so steps down. Its last messages are lost or overtaken.
+//  3. The others take the change to be still joint, so each of them needs A's vote.
+//  4. A refuses them all, because its log is longer. It does not campaign itself, because it has been removed.
 //
 // So a removed voter's refusal names the last entry that it has applied. A candidate whose log has that entry, with the
 // same term, has all the earlier ones too, and commits them. Some of the new voters do have it, because no entry is
@@ -30,6 +30,7 @@ func (r *replica) explainRefusals(messages []*pb.Message) {
 }
 
 // revealsCommit reports whether m is a refusal that names an entry which r has, and does not know to be committed.
+// A replica that has a leader hears of commits from that one, and must not forget it.
 func (r *replica) revealsCommit(m *pb.Message) bool {
 	if !refusesPreVote(m) || r.leader != raft.None || m.GetCommit() <= r.state.index {
 		return false
@@ -39,8 +40,21 @@ func (r *replica) revealsCommit(m *pb.Message) bool {
 }
 
 // commitRevealed commits the entry that a refusal names. Raft takes a commit index only from a leader, so the refusal is
-// presented as a heartbeat, and that leader is forgotten at once. This changes neither r's term nor its vote.
-func (r *replica) commitRevealed(raw *raft.RawNode, refusal *pb.Message) {
-	_ = raw.Step(&pb.Message{Type: pb.MsgHeartbeat.Enum(), From: refusal.From, Term: new(r.term), Commit: refusal.Commit})
-	_ = raw.ForgetLeader()
+// presented as a heartbeat, and that leader is forgotten at once. Raft's answer to the heartbeat does no harm, because the
+// sender does not lead. As with any refusal, the voter adopts a later term, and otherwise keeps its term and its vote.
+func (v *voter) commitRevealed(refusal *pb.Message) {
+	r := v.replica
+	term := max(r.term, refusal.GetTerm())
+	heartbeat := &pb.Message{Type: pb.MsgHeartbeat.Enum(), From: refusal.From, Term: &term, Commit: refusal.Commit}
+	commit := func(raw *raft.RawNode) {
+		_ = raw.Step(heartbeat)
+		_ = raw.ForgetLeader()
+	}
+	if !v.drive(commit) {
+		return
+	}
+	if _, votes := r.state.find(v.heardFrom); !votes {
+		v.leaderGone = true
+	}
+	v.campaignSoon() // the heartbeat has ended the campaign that was under way
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/godmutex/go-dmutex/internal/storecall"
@@ -85,28 +86,68 @@ func TestVotersThatMissTheEndOfAMoveElectALeaderThoughARemovedOneHasTheLongestLo
 	}
 }
 
-func TestRefusalCommitsNoEntryThatDiffersFromTheRemovedVoters(t *testing.T) {
-	w, _, _ := worldAboutToMove(t, []int{0, 1}, []int{3, 4, 5})
-	leader, candidate := w.leader(), w.members[3].voter
+// refuse hands voter 3 an outgoing one's refusal of its pre-vote, in the given term, that names an entry as committed.
+func (w *world) refuse(from int, term, index, logTerm uint64) {
+	const to = 3
+	receiver := w.members[to].voter
+	sender, _ := receiver.replica.state.outgoing.at(w.members[from].self)
+	refusal := message{kind: kindRaft, level: 2, group: receiver.replica.group, raft: &pb.Message{
+		Type: pb.MsgPreVoteResp.Enum(), From: &sender.id, To: &receiver.id, Term: &term,
+		Reject: new(true), Commit: &index, LogTerm: &logTerm,
+	}}
+	w.deliver(&packet{from: from, to: to, body: refusal.encode(wire.NewWriter())})
+}
+
+// worldWithACandidate returns a world in which voter 3 has the end of a joint change, and is cut off from its leader.
+func worldWithACandidate(t *testing.T) (w *world, leader int, candidate *voter) {
+	w, _, _ = worldAboutToMove(t, []int{0, 1}, []int{3, 4, 5})
+	leader, candidate = w.leader(), w.members[3].voter
 	w.isolate(3)
-	w.await(lease, "a campaign", func() bool { return !candidate.hasLeader() })
+	w.await(lease, "a campaign", func() bool { return candidate.replica.role == raft.StatePreCandidate })
+	return w, leader, candidate
+}
+
+func TestRefusalCommitsNoEntryThatDiffersFromTheRemovedVoters(t *testing.T) {
+	w, leader, candidate := worldWithACandidate(t)
 	last, term := w.lastIndex(3), candidate.replica.term
-	refuse := func(index, logTerm uint64) {
-		sender := w.members[leader]
-		refusal := message{kind: kindRaft, level: 2, group: candidate.replica.group, raft: &pb.Message{
-			Type: pb.MsgPreVoteResp.Enum(), From: &sender.voter.id, To: &candidate.id, Term: &term,
-			Reject: new(true), Commit: &index, LogTerm: &logTerm,
-		}}
-		w.deliver(&packet{from: leader, to: 3, body: refusal.encode(wire.NewWriter())})
-	}
-
-	refuse(last, term+1)
-	refuse(last+1, term)
-	refuse(last+1, 0)
+	w.refuse(leader, term, last, term+1)
+	w.refuse(leader, term, last+1, term)
+	w.refuse(leader, term, last+1, 0)
 	require.Less(t, candidate.replica.state.index, last)
-
-	refuse(last, term)
-	require.Equal(t, last, candidate.replica.state.index)
-	require.False(t, candidate.hasLeader())
 	require.Zero(t, w.counters().Panics)
+}
+
+func TestCandidateThatIsToldOfACommitKeepsItsVoteAndCampaignsAgainSoon(t *testing.T) {
+	w, leader, candidate := worldWithACandidate(t)
+	r, last := candidate.replica, w.lastIndex(3)
+	term := r.term + 1
+	for _, e := range slices.Concat(r.state.roster, r.state.outgoing) {
+		require.NoError(t, r.run(func(raw *raft.RawNode) {
+			_ = raw.Step(&pb.Message{Type: pb.MsgPreVoteResp.Enum(), From: &e.id, Term: &term})
+		}))
+	}
+	require.Equal(t, raft.StateCandidate, r.role)
+
+	w.refuse(leader, term-1, last, term-1)
+	require.Equal(t, last, r.state.index)
+	require.Equal(t, term, r.term)
+	require.Equal(t, candidate.id, r.raw.BasicStatus().GetVote())
+	require.False(t, candidate.hasLeader())
+	w.await(lease/20, "another campaign", func() bool { return r.role == raft.StatePreCandidate })
+}
+
+func TestCandidateAdoptsTheLaterTermOfARefusalThatNamesACommit(t *testing.T) {
+	w, leader, candidate := worldWithACandidate(t)
+	r, last, term := candidate.replica, w.lastIndex(3), candidate.replica.term
+	w.refuse(leader, term+2, last, term)
+	require.Equal(t, last, r.state.index)
+	require.Equal(t, term+2, r.term)
+}
+
+func TestLateRefusalDoesNotCostAVoterItsLeader(t *testing.T) {
+	w, _, _ := worldAboutToMove(t, []int{0, 1}, []int{3, 4, 5})
+	follower := w.members[3].voter
+	term := follower.replica.term
+	w.refuse(1-w.leader(), term, w.lastIndex(3), term)
+	require.True(t, follower.hasLeader())
 }

@@ -132,11 +132,12 @@ func (v *voter) step(from *peer, m *pb.Message) {
 	if v.yields(m) || v.givesLeaderTime(m) {
 		return
 	}
+	if v.replica.revealsCommit(m) {
+		v.commitRevealed(m)
+		return
+	}
 	if from.level >= 2 { // the Lists of a level 1 leader would miss what it does not yet know to be committed
 		v.replica.commitEarly(m)
-	}
-	if r := v.replica; r.revealsCommit(m) && !v.drive(func(raw *raft.RawNode) { r.commitRevealed(raw, m) }) {
-		return
 	}
 	// Step fails only on a response from outside the roster, which is late and not wrong.
 	if v.drive(func(raw *raft.RawNode) { _ = raw.Step(m) }) {
