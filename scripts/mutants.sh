@@ -152,7 +152,7 @@ bug "A leaving voter keeps its vote" internal/raftstore/reconfigure.go \
 bug "The voters change before all have both lists" internal/raftstore/reconfigure.go \
   'change.WaitingFor == nil {' '(BUG || change.WaitingFor == nil) {'
 bug "A removed voter refuses votes and does not say what is committed" internal/raftstore/removal.go \
-  '; !votes {' '; !BUG && !votes {'
+  'find(r.id); !votes {' 'find(r.id); !BUG && !votes {'
 bug "A candidate commits another entry than the one that a refusal names" internal/raftstore/removal.go \
   'term == m.GetLogTerm()' '(BUG || term == m.GetLogTerm())'
 bug "A lease ignores the voters' cap" internal/membership/environment.go \
