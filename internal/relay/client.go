@@ -185,12 +185,18 @@ func (c *Client) stretched(patience time.Duration) time.Duration {
 
 // suspectAt returns from when a relay should be replaced, unless it answers before.
 func (c *Client) suspectAt(p *peer) time.Duration {
-	at, callSilence := never, c.pace().RelayCallSilence()
-	if len(c.relays) == 1 {
-		// A client with two relays would turn to the other by now. This one must find another first, and if its relay was
-		// the coordinator, the whole group waits for its report meanwhile.
-		callSilence = c.pace().RelayPatience()
+	pace := c.pace()
+	if other := c.besides(p); other != nil && c.now < c.silentAt(other, pace.RelayCallSilence()) {
+		return c.silentAt(p, pace.RelayCallSilence())
 	}
+	// A client with another relay that works would turn to it after RelayPatience. This one must find another first, and
+	// if its relay was the coordinator, the whole group waits for its report meanwhile.
+	return c.silentAt(p, pace.RelayPatience())
+}
+
+// silentAt returns when a relay will have owed an answer to a ping for too long, or a result for callSilence.
+func (c *Client) silentAt(p *peer, callSilence time.Duration) time.Duration {
+	at := never
 	if p.owesResultSince != never {
 		at = p.owesResultSince + c.stretched(callSilence)
 	}
@@ -252,12 +258,13 @@ func (c *Client) drop(p *peer) {
 
 // noteTerm takes a relay's word of the term. The first to tell of a new one is alive, whereas the other may be the
 // coordinator whose silence ended the last. So the listing that shows the term goes through the former, even if the new
-// coordinator's own notice has come first and started it.
+// coordinator's own notice has come first and started it, and even if the former has left calls unanswered in the past.
 func (c *Client) noteTerm(from *peer, epoch uint64) {
 	if epoch <= c.termEpoch {
 		return
 	}
 	if c.termEpoch = epoch; from != nil {
+		from.owesResultSince = never
 		c.moveCallsTo(from)
 	}
 }

@@ -3,6 +3,7 @@ package relay
 import (
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -122,4 +123,37 @@ func TestAClientPrefersANewCoordinatorAsItsRelayUnlessThatRelayIsSuspect(t *test
 		c.Send(now, "b", lockPacket, 0)
 		require.Equal(t, []string{preferred}, host.sentTo, "the relays that answered were %v", answering)
 	}
+}
+
+// clientWithASilentSpare returns a client whose relay "b" has long been silent, and whose search for another has slowed
+// down. Relay "a" has just answered a ping, and has told of two servers.
+func clientWithASilentSpare(t *testing.T) (c *Client, host *recorder, now time.Duration) {
+	c, host = newTestClient(t)
+	require.NoError(t, list(t, c, host, result{servers: 2}))
+	c.SetCoordinator(0, "")
+	for c.search.nextAt < now+2*lease {
+		now = c.Deadline()
+		c.Tick(now)
+		require.NoError(t, c.Receive(now, "a", encoded(&welcome{greeting: greeting{process: process}, lease: lease}), true))
+	}
+	require.Equal(t, []string{"a", "b"}, c.Relays())
+	return c, host, now
+}
+
+func TestAClientWhoseSpareRelayIsSilentSearchesAsSoonAsACallIsLate(t *testing.T) {
+	c, host, now := clientWithASilentSpare(t)
+	c.Call(now, storecall.Call{ID: 2, Timeout: lease})
+	host.sentTo = nil
+	for c.Deadline() <= now+c.pace().RelayPatience() {
+		c.Tick(c.Deadline())
+	}
+	require.Contains(t, host.sentTo, "b")
+}
+
+func TestAClientWhoseSpareRelayIsSilentSearchesWhenAnotherMemberJoins(t *testing.T) {
+	c, host, now := clientWithASilentSpare(t)
+	c.Call(now, storecall.Call{ID: 2, Timeout: lease})
+	host.sentTo = nil
+	require.NoError(t, c.Receive(now, "a", encoded(&result{process: process, id: 2, servers: 3}), true))
+	require.Contains(t, host.sentTo, "b")
 }

@@ -71,7 +71,7 @@ func (c *Client) restartSearch() {
 // second one seldom dials, and so it starts afresh when another has joined.
 func (c *Client) noteServers(count int) {
 	s := &c.search
-	if count > s.servers && len(c.relays) < maxRelays && c.now-s.began >= c.pace().RelayCheck() {
+	if count > s.servers && s.lastHealthy < maxRelays && c.now-s.began >= c.pace().RelayCheck() {
 		c.restartSearch()
 	}
 	s.servers = count

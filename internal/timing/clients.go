@@ -12,7 +12,7 @@ func (l Lease) RelayPatience() time.Duration { return l.StoreOverlap() }
 func (l Lease) ClientResend() time.Duration { return (l.RelayPatience() + 1) / 2 }
 
 // RelayCallSilence is how long a relay may leave store calls unanswered before the client looks for another.
-// A client that has only one relay waits only for RelayPatience.
+// A client that has no other relay that works waits only for RelayPatience.
 func (l Lease) RelayCallSilence() time.Duration { return l.Duration() / 8 }
 
 // RelayPathSilence is the same for the coordinator's answers through a relay. It is longer than a silent coordinator

@@ -306,6 +306,32 @@ func TestAnIdleClientWhoseOnlyRelayIsASilentCoordinatorReportsInTime(t *testing.
 	})
 }
 
+func TestAnIdleClientWhoseSpareRelayHasLongBeenSilentReportsInTimeWhenTheCoordinatorFallsSilent(t *testing.T) {
+	for name, disconnected := range map[string]bool{"its connections last": false, "it must dial the balancer": true} {
+		t.Run(name, func(t *testing.T) {
+			termsSweep(t, outside(3), 20, func(g *group, phase float64) {
+				old, m := g.coordinator(), g.addClient()
+				others := g.running(old)
+				client := g.start(m)
+				g.await(1, func() bool { return client.member.Joined() && len(client.relays()) == 2 })
+				for _, p := range others {
+					g.network.sever(m, p.machine)
+				}
+				g.run(g.leases(9 + phase/5)) // until it seldom looks for another relay
+				g.heal()
+				for _, p := range others {
+					if disconnected {
+						client.dialer.forget(p.machine)
+					}
+				}
+				g.Len(client.relays(), 2)
+				old.pause()
+				g.await(0.3, others[0].lock("free").held)
+			})
+		})
+	}
+}
+
 func TestAClientJoinsThoughTheFirstOfItsRelaysCannotReachIt(t *testing.T) {
 	termsScript(t, outside(3), func(g *group) {
 		m := g.addClient()
