@@ -6,7 +6,7 @@ import (
 )
 
 // In plain Raft, a voter that has been removed can keep the others from electing a leader. Say the roster moves from
-// A and B, of which a majority is both, to C, D and E:
+// A and B, who are both needed for a majority, to C, D and E:
 //
 //  1. Leader A sends everybody the entry that ends the joint change, and then appends a write.
 //  2. It commits the end of the change, and so steps down. Its last messages are lost or overtaken.
@@ -54,7 +54,7 @@ func (v *voter) commitRevealed(refusal *pb.Message) {
 		return
 	}
 	if _, votes := r.state.find(v.heardFrom); !votes {
-		v.leaderGone = true
+		v.leaderGone = true // the last leader has removed itself, so givesLeaderTime need not wait for it
 	}
 	v.campaignSoon() // the heartbeat has ended the campaign that was under way
 }

@@ -183,7 +183,8 @@ func (c *Client) stretched(patience time.Duration) time.Duration {
 	return max(pace.Stretched(patience, c.calls.writeTook), pace.CrowdPatience(c.calls.crowd))
 }
 
-// suspectAt returns from when a relay should be replaced, unless it answers before.
+// suspectAt returns from when a relay should be replaced, unless it answers before. That time becomes earlier, and may
+// then be past, when the other relay falls silent.
 func (c *Client) suspectAt(p *peer) time.Duration {
 	pace := c.pace()
 	if other := c.besides(p); other != nil && c.now < c.silentAt(other, pace.RelayCallSilence()) {
@@ -226,7 +227,8 @@ func (c *Client) besides(p *peer) *peer {
 // adopt makes a member a relay if there is room for it, or it is better than one of the two. It may return nil.
 func (c *Client) adopt(addr address.Address, m *welcome) *peer {
 	if len(c.relays) == maxRelays {
-		worst := slices.MinFunc(c.relays, func(a, b *peer) int { return cmp.Compare(c.suspectAt(a), c.suspectAt(b)) })
+		silence := c.pace().RelayCallSilence() // the same for both, which it is not in suspectAt
+		worst := slices.MinFunc(c.relays, func(a, b *peer) int { return cmp.Compare(c.silentAt(a, silence), c.silentAt(b, silence)) })
 		switch {
 		case c.now >= c.suspectAt(worst):
 			c.counters.RelaysReplaced++

@@ -157,3 +157,16 @@ func TestAClientWhoseSpareRelayIsSilentSearchesWhenAnotherMemberJoins(t *testing
 	require.NoError(t, c.Receive(now, "a", encoded(&result{process: process, id: 2, servers: 3}), true))
 	require.Contains(t, host.sentTo, "b")
 }
+
+func TestANewRelayReplacesTheSilentSpareAndNotTheOneWhoseCallIsALittleLate(t *testing.T) {
+	c, _ := newTestClient(t)
+	c.SetCoordinator(0, "")
+	pingedAt := c.pace().RelayCheck()
+	c.Tick(pingedAt)
+	require.NoError(t, c.Receive(pingedAt, "a", encoded(&welcome{greeting: greeting{process: process}, lease: lease}), true))
+
+	now := pingedAt + c.pace().RelayPathSilence()
+	c.Call(now-lease/12, storecall.Call{ID: 1, Timeout: lease})
+	require.NoError(t, c.Receive(now, "new", encoded(&welcome{greeting: greeting{process: process}, lease: lease}), true))
+	require.Equal(t, []string{"a", "new"}, c.Relays())
+}
