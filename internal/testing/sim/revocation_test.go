@@ -1,8 +1,12 @@
 package sim
 
 import (
+	"cmp"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/internal/engine"
 )
@@ -67,6 +71,31 @@ func TestALateReleaseOrRevocationFreesNobody(t *testing.T) {
 		g.run(g.Lease / 4)
 		g.handOn(successor, third)
 	})
+}
+
+// Readers on different members can draw the same token, and the slower one must not be left holding.
+func TestARevocationIsAnsweredOnlyWhenEveryReaderWithItsTokenHasBeenTold(t *testing.T) {
+	sharedTokens := 0
+	sweep(t, upgraded(5), 8, func(g *group, _ float64) {
+		g.run(g.leases(1.5))
+		var readers []*request
+		for _, p := range g.live() {
+			readers = append(readers, p.acquire("a", shared))
+		}
+		g.await(promptly, func() bool { return !slices.ContainsFunc(readers, (*request).waiting) })
+		slices.SortStableFunc(readers, func(a, b *request) int { return cmp.Compare(a.token, b.token) })
+		for i, slow := range readers[1:] {
+			if quick := readers[i]; quick.token == slow.token {
+				sharedTokens++
+				slow.process.readLag = g.Lease / 100
+				q := quick.process.revocationOf(quick)
+				g.await(0.5, q.answered)
+				g.True(quick.isRevoked() && slow.isRevoked())
+				return
+			}
+		}
+	})
+	require.NotZero(t, sharedTokens)
 }
 
 func TestARevocationFreesEveryNameOfItsHold(t *testing.T) {
