@@ -87,6 +87,7 @@ func (p *process) dial(addr string) *machine {
 		if d.balanced == nil {
 			d.balanced = w.network.balance()
 			w.logf("    the balancer leads %s to %s", p.addr, d.balanced.addr)
+			w.judge.noteBalancing(p, d.balanced.process)
 		}
 		to = d.balanced
 	}

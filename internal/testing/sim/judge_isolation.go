@@ -10,6 +10,9 @@ type failure struct {
 	victim     *process
 	at         time.Duration
 	hasCompany bool // another member has failed since, so the others may have to wait, though they keep their holds
+
+	keptByAlso map[string]bool  // names that a request may have kept while it waited for one of the victim's
+	misled     map[*process]int // how often the balancer has led each client back to the victim, its only relay
 }
 
 // expectIsolation says that the victim fails now, and nobody else does until endCalm. So the others keep their holds,
@@ -22,7 +25,7 @@ func (j *judge) expectIsolation(victim *process) {
 	} else if slices.ContainsFunc(j.world.liveClients(), func(p *process) bool { return slices.Contains(p.relays(), victim) }) {
 		j.seen[isolatedRelay]++
 	}
-	j.failure = &failure{victim: victim, at: j.world.now}
+	j.failure = &failure{victim: victim, at: j.world.now, keptByAlso: map[string]bool{}, misled: map[*process]int{}}
 }
 
 // noteHalt is told that p stops with a lock still held. It then leaves its record behind, as in a crash, so the victim is
@@ -33,15 +36,47 @@ func (j *judge) noteHalt(p *process) {
 	}
 }
 
+// noteBalancing is told where the balancer has led a client. One that is led back to its failed relay again and again can
+// reach nobody else, and so is cut off with it.
+func (j *judge) noteBalancing(client, to *process) {
+	f := j.failure
+	if f == nil || to != f.victim || !slices.Equal(client.relays(), []*process{to}) {
+		return
+	}
+	if f.misled[client]++; f.misled[client] > 1 {
+		f.hasCompany = true
+	}
+}
+
+// mayBeBlocked reports whether a name may have to wait for the victim's lease. The judge cannot see a cache, so that goes
+// for any name that the victim has ever asked for.
+func (j *judge) mayBeBlocked(name string) bool {
+	_, asked := j.locks[name].askingSince[j.failure.victim]
+	return asked || j.failure.keptByAlso[name]
+}
+
+// noteKeptNames notes the names that a request keeps while it waits for a blocked one. It takes them in sorted order.
+func (j *judge) noteKeptNames(r *request) {
+	for _, name := range r.names {
+		if slices.ContainsFunc(r.names, func(later string) bool { return later > name && j.mayBeBlocked(later) }) {
+			j.failure.keptByAlso[name] = true
+		}
+	}
+}
+
 // checkIsolation checks a request that waits, or is being answered. It counts only the time in which nobody had the
-// name. The judge cannot see a cache, so any name that the victim has ever asked for counts as the victim's.
+// name.
 func (j *judge) checkIsolation(r *request) {
 	w, f := j.world, j.failure
-	if f == nil || f.hasCompany || r.process == f.victim || r.process.closing || len(r.names) != 1 {
+	if f == nil || f.hasCompany || r.process == f.victim || r.process.closing {
+		return
+	}
+	if len(r.names) != 1 {
+		j.noteKeptNames(r)
 		return
 	}
 	l := j.locks[r.names[0]]
-	if _, victims := l.askingSince[f.victim]; victims || l.keptOut(r) {
+	if j.mayBeBlocked(r.names[0]) || l.keptOut(r) {
 		return
 	}
 	since := max(r.askedAt, f.at, r.process.joinedAt)
