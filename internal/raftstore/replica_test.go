@@ -26,8 +26,7 @@ func (w *world) forge(from, to int, m *pb.Message) error {
 
 // forgeAppend extends the log of voter 1 by entry, as if the leader had.
 func (w *world) forgeAppend(entry *pb.Entry, commit bool) error {
-	r := w.members[1].voter.replica
-	last, _ := r.log.LastIndex()
+	r, last := w.members[1].voter.replica, w.lastIndex(1)
 	entry.Term = new(r.term)
 	m := &pb.Message{Type: pb.MsgApp.Enum(), Index: &last, LogTerm: new(r.term), Entries: []*pb.Entry{entry}}
 	if commit {

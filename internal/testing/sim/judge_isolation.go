@@ -13,6 +13,7 @@ type failure struct {
 
 	keptByAlso map[string]bool  // names that a request may have kept while it waited for one of the victim's
 	misled     map[*process]int // how often the balancer has led each client back to the victim, its only relay
+	strandedAt time.Duration    // the latest dial of a client that had been misled more than once
 }
 
 // expectIsolation says that the victim fails now, and nobody else does until endCalm. So the others keep their holds,
@@ -37,14 +38,17 @@ func (j *judge) noteHalt(p *process) {
 }
 
 // noteBalancing is told where the balancer has led a client. One that is led back to its failed relay again and again can
-// reach nobody else, and so is cut off with it.
+// reach nobody else, and so is cut off with it. The others' waits then count from its latest dial.
 func (j *judge) noteBalancing(client, to *process) {
 	f := j.failure
-	if f == nil || to != f.victim || !slices.Equal(client.relays(), []*process{to}) {
+	if f == nil || !slices.Equal(client.relays(), []*process{f.victim}) {
 		return
 	}
-	if f.misled[client]++; f.misled[client] > 1 {
-		f.hasCompany = true
+	if to == f.victim {
+		f.misled[client]++
+	}
+	if f.misled[client] > 1 {
+		f.strandedAt = j.world.now
 	}
 }
 
@@ -79,7 +83,7 @@ func (j *judge) checkIsolation(r *request) {
 	if j.mayBeBlocked(r.names[0]) || l.keptOut(r) {
 		return
 	}
-	since := max(r.askedAt, f.at, r.process.joinedAt)
+	since := max(r.askedAt, f.at, f.strandedAt, r.process.joinedAt)
 	switch {
 	case r.process.joinedAt == never:
 		return
