@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -43,6 +44,13 @@ func TestMain(m *testing.M) {
 	// The tests spend their time waiting for leases, so the default of one for each processor is too few.
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
+	}
+	// Under nohup(1), or in a script's background, the tests' processes would inherit that these signals are ignored. A
+	// signal that is caught here has its default effect on them.
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
 	}
 	goleak.VerifyTestMain(m)
 }
