@@ -18,8 +18,8 @@ const (
 	firstResendBytes = 1 << 10
 	minResendDelay   = 10 * time.Millisecond
 
-	// keptBytes is the largest buffer that a drained queue keeps.
-	keptBytes = 64 << 10
+	// A drained queue keeps its buffer only if that never held more than keptBytes.
+	keptBytes = 32 << 10
 )
 
 // pacing has the durations that are the same for all peers.

@@ -16,7 +16,7 @@ const (
 // What is kept for reuse, so that steady traffic allocates nothing and one burst does not cost memory for good.
 const (
 	maxSpareLanes = 16
-	maxSpareBytes = 64 << 10
+	maxSpareBytes = 32 << 10
 )
 
 // A class is a kind of traffic. A lower class is sent first, and no class takes up another's room.
