@@ -92,6 +92,31 @@ func TestLockingAgainCostsNothingUntilASecondOfIdleness(t *testing.T) {
 	})
 }
 
+// Only Centralized lets the others go on past a dead member, so only there is a small cache of use to them.
+func TestNamesThatWereLockedOnceStayCachedExceptUnderCentralized(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
+		nodes := local(t, 3, cfg)
+		messagesOfARound := func() uint64 {
+			before := lockMessages(nodes)
+			for i := range 100 {
+				cycle(nodes[0], strconv.Itoa(i))
+			}
+			time.Sleep(time.Millisecond)
+			return lockMessages(nodes) - before
+		}
+		require.Positive(t, messagesOfARound())
+		cycle(nodes[1], "99") // a recall must not shrink the cache either
+		cycle(nodes[0], "99")
+		time.Sleep(time.Millisecond)
+
+		if cfg.Algorithm == dmutex.Centralized {
+			assert.Positive(t, messagesOfARound())
+		} else {
+			assert.Zero(t, messagesOfARound())
+		}
+	})
+}
+
 func requireIdle(t *testing.T, nodes []*dmutex.Node) {
 	t.Helper()
 	for _, node := range nodes {

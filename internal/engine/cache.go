@@ -23,6 +23,7 @@ const (
 // A member that locks names at random thus keeps only the latest, and one that cycles through a few keeps them all.
 type cache struct {
 	disabled       bool
+	fixed          bool             // the capacity stays at its greatest: see Config.FullCache
 	locks          list.List[*lock] // longest idle first
 	size, capacity int
 	evictions      *[maxCapacity]eviction // by the name's hash; nil until the first
@@ -34,7 +35,19 @@ type eviction struct {
 	at       time.Duration
 }
 
-func newCache(disabled bool) cache { return cache{disabled: disabled, capacity: firstCapacity} }
+func newCache(config Config) cache {
+	c := cache{disabled: config.NoCache, fixed: config.FullCache, capacity: firstCapacity}
+	if c.fixed {
+		c.capacity = maxCapacity
+	}
+	return c
+}
+
+func (c *cache) resize(capacity int) {
+	if !c.fixed {
+		c.capacity = min(max(capacity, 1), maxCapacity)
+	}
+}
 
 func (c *cache) remove(l *lock) {
 	c.locks.Remove(&l.listed)
@@ -54,16 +67,20 @@ func (c *cache) noteMiss(name string, now time.Duration) {
 	if c.evictions != nil {
 		hash := hashName(name)
 		if last := &c.evictions[hash%maxCapacity]; last.nameHash == hash && now-last.at < minIdle {
-			*last, c.capacity = eviction{}, min(c.capacity+1, maxCapacity)
+			*last = eviction{}
+			c.resize(c.capacity + 1)
 			return
 		}
 	}
-	c.capacity = max(c.capacity-1, 1)
+	c.resize(c.capacity - 1)
 }
 
-func (c *cache) noteRecall() { c.capacity = max(c.capacity*3/4, 1) }
+func (c *cache) noteRecall() { c.resize(c.capacity * 3 / 4) }
 
 func (c *cache) noteEviction(name string, now time.Duration) {
+	if c.fixed {
+		return
+	}
 	if c.evictions == nil {
 		c.evictions = new([maxCapacity]eviction)
 	}

@@ -39,6 +39,10 @@ type Config struct {
 	NoCache    bool   // give every grant back after one use
 	Limits     grant.Limits
 
+	// FullCache keeps the cache at its largest size. It is for a group in which a member's death blocks every name for a
+	// lease, so that a small cache would spare the others nothing.
+	FullCache bool
+
 	// ScoutPatience is how long a semaphore waits to hear of one slot before it asks for another as well.
 	ScoutPatience time.Duration
 	Seed          uint64 // picks slots
@@ -93,7 +97,7 @@ type Engine struct {
 // New returns an engine that has no source yet.
 func New(config Config, host Host) *Engine {
 	return &Engine{
-		config: config, host: host, budget: grant.NewBudget(config.Limits), cache: newCache(config.NoCache),
+		config: config, host: host, budget: grant.NewBudget(config.Limits), cache: newCache(config),
 		parked:     map[*lock]*list.List[*Request]{},
 		semaphores: semaphores{shared: map[poolKey]*pool{}, random: config.Seed},
 	}
