@@ -13,14 +13,18 @@ const (
 
 	firstCapacity = 16
 	maxCapacity   = 4096
+
+	// Giving a grant back may take a message to each of many members, so a full cache expires over several events.
+	expiriesPerEvent = 128
 )
 
 // The cache is the grants that this member keeps though nobody here holds or awaits them. Locking one again costs no
 // message. But if the member dies, its cached names are blocked for a lease like those that it held.
 //
-// So the cache is only as large as has been paying. It grows by one for each request that a larger cache would have
-// served, and shrinks by one for each that none would have, and by a quarter when another member has to recall a grant.
-// A member that locks names at random thus keeps only the latest, and one that cycles through a few keeps them all.
+// So unless it is fixed, the cache is only as large as has been paying. It grows by one for each request that a larger
+// cache would have served, and shrinks by one for each that none would have, and by a quarter when another member has to
+// recall a grant. A member that locks names at random thus keeps only the latest, and one that cycles through a few
+// keeps them all.
 type cache struct {
 	disabled       bool
 	fixed          bool             // the capacity stays at its greatest: see Config.FullCache
@@ -112,7 +116,10 @@ func (e *Engine) expireCache() {
 	if e.cache.deadline() > e.now {
 		return
 	}
-	for !e.cache.locks.Empty() && e.now-e.cache.locks.Front().Value.idleSince >= minIdle {
+	for range min(e.cache.size, expiriesPerEvent) {
+		if e.now-e.cache.locks.Front().Value.idleSince < minIdle {
+			return
+		}
 		e.evictOldest()
 	}
 }

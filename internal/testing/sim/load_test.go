@@ -66,6 +66,30 @@ func checkWorkIsLinear(t *testing.T, s setup, names int, story func(g *group, na
 	})
 }
 
+// The names are locked in several rounds, because a cache that adapts grows only when they come back.
+func TestAFullCacheExpiresInBoundedSteps(t *testing.T) {
+	s := outside(3)
+	s.latency, s.jitter = 250*time.Microsecond, 0
+	eachProtocol(t, s, func(t *testing.T, s setup) {
+		play(t, s, 0, func(g *group) {
+			g.assemble()
+			holder := g.at(1)
+			for range 3 {
+				for _, hold := range g.holdMany(4096, "name ", holder) {
+					hold.release()
+				}
+			}
+			g.run(100 * time.Millisecond)
+
+			m, began := g.startMeter(), g.now
+			m.await(2, holder.member.Idle)
+			g.Less(g.now-began, time.Second)
+			g.Greater(m.total, uint64(2000), "the cache was not full")
+			g.LessOrEqual(m.peak, uint64(1000), "visits in one event")
+		})
+	})
+}
+
 // One member holds all the names, so that a single pass over them would exceed maxVisitsInAnEvent.
 func TestPassesOverAllNamesGoInBoundedStepsAndTakeLinearWork(t *testing.T) {
 	names := testflag.Size(20_000, 2_000_000)
