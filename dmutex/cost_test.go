@@ -92,8 +92,8 @@ func TestLockingAgainCostsNothingUntilASecondOfIdleness(t *testing.T) {
 	})
 }
 
-// Only Centralized lets the others go on past a dead member, so only there is a small cache of use to them.
-func TestNamesThatWereLockedOnceStayCachedExceptUnderCentralized(t *testing.T) {
+// A small cache is of use to the others only if they can go on past a dead member.
+func TestNamesThatWereLockedOnceStayCachedIfEveryRequestNeedsEveryMember(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		nodes := local(t, 3, cfg)
 		messagesOfARound := func() uint64 {
@@ -109,10 +109,10 @@ func TestNamesThatWereLockedOnceStayCachedExceptUnderCentralized(t *testing.T) {
 		cycle(nodes[0], "99")
 		time.Sleep(time.Millisecond)
 
-		if cfg.Algorithm == dmutex.Centralized {
-			assert.Positive(t, messagesOfARound())
-		} else {
+		if cfg.Algorithm == dmutex.TokenRing || cfg.Algorithm == dmutex.RicartAgrawala {
 			assert.Zero(t, messagesOfARound())
+		} else {
+			assert.Positive(t, messagesOfARound())
 		}
 	})
 }

@@ -39,7 +39,7 @@ type Config struct {
 	NoCache    bool   // give every grant back after one use
 	Limits     grant.Limits
 
-	// FullCache keeps the cache at its largest size. It is for a group in which a member's death blocks every name for a
+	// FullCache keeps the cache at its largest size. It is for a group in which a member's death blocks every request for a
 	// lease, so that a small cache would spare the others nothing.
 	FullCache bool
 

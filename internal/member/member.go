@@ -143,7 +143,7 @@ func New(config Config, host Host, now Time) *Member {
 	m.engine = engine.New(engine.Config{
 		Addr: config.Addr, Info: config.Info, NoCache: config.Settings.NoCache, Limits: config.Settings.Limits,
 		ScoutPatience: timing.Lease(config.Settings.Lease).ScoutPatience(), Seed: wire.Incarnation(config.Addr),
-		FullCache: !config.Settings.Algorithm.HasCoordinator(),
+		FullCache: config.Settings.Algorithm.NeedsEveryMember(),
 	}, host)
 	m.locks = locks{writer: wire.NewWriter(), reader: wire.NewReader(nil)}
 	m.membership = membership.New(membership.Config{

@@ -28,6 +28,9 @@ func (a Algorithm) String() string { return algorithmNames[a] }
 // HasCoordinator reports whether a coordinator must be elected before the algorithm can start.
 func (a Algorithm) HasCoordinator() bool { return a == Centralized }
 
+// NeedsEveryMember reports whether one silent member keeps every request from being granted.
+func (a Algorithm) NeedsEveryMember() bool { return a == TokenRing || a == RicartAgrawala }
+
 // OrdersByStamp reports whether the algorithm serves requests in the order of their Lamport times. The others serve
 // them as they arrive, so their requests never meet and have unrelated Lamport times.
 func (a Algorithm) OrdersByStamp() bool { return a == RicartAgrawala || a == Maekawa }
