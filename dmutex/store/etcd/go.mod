@@ -3,7 +3,7 @@ module github.com/godmutex/go-dmutex/dmutex/store/etcd
 go 1.26
 
 require (
-	github.com/godmutex/go-dmutex v0.0.0-20270102022822-85294ffec4a2
+	github.com/godmutex/go-dmutex v0.0.0-20270102023026-478a6e97f418
 	go.etcd.io/etcd/api/v3 v3.5.10
 	go.etcd.io/etcd/client/v3 v3.5.10
 	google.golang.org/grpc v1.58.3
