@@ -192,7 +192,8 @@ type envelope struct {
 
 	// From a client: its relays, so that the member can answer. The spare may be empty.
 	preferred, spare string
-	process          string // only as far as its relay
+	process          string
+	serial           uint64 // rises with each envelope of the process
 
 	// To a client: it owes an acknowledgement, so the preferred relay may have failed.
 	doubted bool
@@ -207,6 +208,7 @@ func (e *envelope) encode(w *wire.Writer) {
 	w.String(e.spare)
 	w.String(e.process)
 	w.Bool(e.doubted)
+	w.Uint(e.serial)
 }
 
 // decodeEnvelope returns an envelope whose packet is part of the reader's record.
@@ -214,7 +216,7 @@ func decodeEnvelope(r *wire.Reader) envelope {
 	e := envelope{
 		leg: leg(r.Uint()), client: readText(r, maxAddressBytes), member: readText(r, maxAddressBytes), packet: r.Bytes(),
 		preferred: readText(r, maxAddressBytes), spare: readText(r, maxAddressBytes),
-		process: readText(r, maxProcessBytes), doubted: r.Bool(),
+		process: readText(r, maxProcessBytes), doubted: r.Bool(), serial: r.Uint(),
 	}
 	if channel := wire.PeekChannel(e.packet); e.packet != nil && channel != wire.Locks && channel != wire.Membership && channel != wire.Status {
 		r.Fail(fmt.Errorf("an envelope with a packet of channel %d", channel))

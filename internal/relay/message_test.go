@@ -66,8 +66,9 @@ func TestMessagesHaveTheirGoldenBytesAndMayGainFields(t *testing.T) {
 
 	e := envelope{
 		leg: relayToMember, client: "c", member: "m", packet: []byte{1, 1}, preferred: "a", spare: "b", process: "p", doubted: true,
+		serial: 7,
 	}
-	require.Equal(t, "02a163a16dc4020101a161a162a170c3", hex.EncodeToString(encoded(&e)))
+	require.Equal(t, "02a163a16dc4020101a161a162a170c307", hex.EncodeToString(encoded(&e)))
 	r := wire.NewReader(append(encoded(&e), laterField...))
 	require.Equal(t, e, decodeEnvelope(r))
 	require.NoError(t, r.Err())

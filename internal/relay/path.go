@@ -26,6 +26,8 @@ type path struct {
 	changed bool
 
 	askedThrough *peer // the relay of the latest question about Status, which the answer takes as well
+
+	lastSerial uint64 // of an envelope
 }
 
 // SetCoordinator follows the client's entry into a term, or with an empty address the end of its time in one. The
@@ -78,7 +80,11 @@ func (c *Client) Gatherer() string {
 }
 
 func (c *Client) sendThrough(p *peer, to string, packet []byte) {
-	e := envelope{leg: clientToRelay, process: c.config.Process, member: to, packet: packet, preferred: c.path.preferred.addr.String()}
+	c.path.lastSerial++
+	e := envelope{
+		leg: clientToRelay, process: c.config.Process, serial: c.path.lastSerial,
+		member: to, packet: packet, preferred: c.path.preferred.addr.String(),
+	}
 	if spare := c.besides(c.path.preferred); spare != nil {
 		e.spare = spare.addr.String()
 	}

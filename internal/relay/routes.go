@@ -16,6 +16,11 @@ type route struct {
 	preferred, spare string
 	heardAt          time.Duration
 
+	// These tell which envelope was sent last. One that a slow relay has held up may name relays that the client has
+	// since given up, and an idle client would not correct that for a lease.
+	process string
+	serial  uint64
+
 	// A lock packet through the spare shows that the client doubts the other relay. So for a while the answers go both
 	// ways too, or they would be lost in their turn.
 	doubtedUntil time.Duration
@@ -112,7 +117,7 @@ func (s *Server) handleFromClient(from string, e *envelope) Delivery {
 	if !s.host.Relays() || s.admit(from, e.process) == nil {
 		return Delivery{} // the silence makes the client look for another relay
 	}
-	e.client, e.process = from, ""
+	e.client = from
 	if member := address.New(e.member); member.Equal(s.self) {
 		return s.deliver(s.config.Addr, e)
 	} else if s.isPeer(member) {
@@ -135,7 +140,9 @@ func (s *Server) deliver(relay string, e *envelope) Delivery {
 		s.scheduleSweep()
 	}
 	if r != nil {
-		r.preferred, r.spare, r.heardAt = e.preferred, e.spare, s.now
+		if r.heardAt = s.now; e.process != r.process || e.serial >= r.serial {
+			r.preferred, r.spare, r.process, r.serial = e.preferred, e.spare, e.process, e.serial
+		}
 		if wire.PeekChannel(e.packet) == wire.Locks && strings.EqualFold(relay, e.spare) {
 			r.doubtedUntil = s.now + s.config.Lease.RelayPatience()
 		}

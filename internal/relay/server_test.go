@@ -202,3 +202,20 @@ func TestStaleCreationsFailThoughRenewalsFillTheWindow(t *testing.T) {
 	require.Empty(t, s.proxy.creations)
 	require.Len(t, host.messages, 1)
 }
+
+func TestAnEnvelopeThatWasOvertakenDoesNotChangeTheWayToItsClient(t *testing.T) {
+	s, host := newTestServer()
+	wayAfter := func(sender string, serial uint64, relay string) []string {
+		_, err := s.Open(0, "b", encoded(&envelope{
+			leg: relayToMember, client: "c", member: "a", packet: lockPacket, process: sender, serial: serial, preferred: relay,
+		}))
+		require.NoError(t, err)
+		host.sentTo = nil
+		s.Send(0, "c", lockPacket, 0)
+		return host.sentTo
+	}
+	require.Equal(t, []string{"b"}, wayAfter(process, 5, "b"))
+	require.Equal(t, []string{"b"}, wayAfter(process, 4, "a"))
+	require.Equal(t, []string{"c"}, wayAfter(process, 6, "a"), "this member is the relay")
+	require.Equal(t, []string{"b"}, wayAfter("member-d-", 1, "b"), "a new process at the address counts from the start")
+}
