@@ -167,6 +167,35 @@ func TestAClientLeavesRelaysThatAreCutOffInTimeToKeepItsHolds(t *testing.T) {
 	}
 }
 
+func TestARevocationReachesAnIdleClientThoughAnEnvelopeFromItsFormerRelaysComesLate(t *testing.T) {
+	eachStore(t, 7, 3, func(t *testing.T, s setup) {
+		termsSweep(t, s, 4, func(g *group, phase float64) {
+			former, coordinator := g.plainServers()[:2], g.coordinator()
+			client := g.connectClient(former...)
+			var late *packet
+			g.network.intercept = func(p *packet) bool {
+				if late == nil && p.to == coordinator.machine && p.channel() == wire.Envelopes {
+					late = g.network.newPacket(p.from, p.to, p.bytes)
+				}
+				return true
+			}
+			hold := g.hold(client, "a")
+			for _, relay := range former {
+				g.network.sever(client.machine, relay.machine)
+			}
+			g.await(2, func() bool {
+				return len(client.relays()) == 2 && !slices.Contains(client.relays(), former[0]) && !slices.Contains(client.relays(), former[1])
+			})
+			g.run(g.leases(1 + phase))
+
+			g.agenda.add(g.now, late)
+			g.run(g.hop())
+			coordinator.revocationOf(hold)
+			g.await(promptly, hold.isRevoked)
+		})
+	})
+}
+
 func TestAClientThatIsBetweenConnectionsWhenAHandOverStartsKeepsItsHolds(t *testing.T) {
 	eachStore(t, 4, 3, func(t *testing.T, s setup) {
 		termsSweep(t, s, 6, func(g *group, phase float64) {
