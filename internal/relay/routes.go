@@ -10,8 +10,8 @@ import (
 	"github.com/godmutex/go-dmutex/internal/wire"
 )
 
-// A route is the way to a client, as its latest envelope named it. The coordinator has one for every client that has
-// reported to it. Any other member that has none sends by way of the coordinator.
+// A route is the way to a client, as the last envelope that it sent named it. The coordinator has one for every client
+// that has reported to it. Any other member that has none sends by way of the coordinator.
 type route struct {
 	preferred, spare string
 	heardAt          time.Duration
