@@ -30,7 +30,7 @@ func (m *Mutex) Lock() { mustLock(m, false) }
 func (m *Mutex) LockContext(ctx context.Context) error { return lock(ctx, m, engine.Options{}) }
 
 // TryLock takes the lock unless it is in use, and reports whether it did. It takes a round trip to the other members,
-// or about a Lease if one has just died. To learn why it failed, use Node.Acquire with MaxWait(0).
+// or up to about a Lease if one has just died. To learn why it failed, use Node.Acquire with MaxWait(0).
 func (m *Mutex) TryLock() bool { return tryLock(m, false) }
 
 // Unlock releases the lock that was taken through this handle, from any goroutine. It panics if there is none.

@@ -32,7 +32,7 @@ func Also(names ...string) Option {
 // MaxWait gives up with ErrBusy if the lock is still in use after d. Zero is a try.
 //
 // ErrBusy always means that somebody really had the lock, so finding out takes a round trip to the other members, or
-// about a Lease if one has just died. A node without a lease gives ErrNoQuorum instead.
+// up to about a Lease if one has just died. A node without a lease gives ErrNoQuorum instead.
 func MaxWait(d time.Duration) Option {
 	return func(o *options) { o.Limited, o.MaxWait = true, d }
 }
