@@ -77,6 +77,7 @@ func (c *conn) ping() {
 // sayGoodbye closes the connection in such a way that the peer does not take it for the end of this process.
 func (c *conn) sayGoodbye() {
 	if c.peer.knowsSignals() {
+		c.socket.planEnd() // first, as the peer may hang up before this goroutine gets to shutDown
 		c.signal(signalGoodbye)
 	}
 	c.socket.shutDown()

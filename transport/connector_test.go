@@ -3,6 +3,8 @@ package transport
 import (
 	"errors"
 	"io"
+	"net"
+	"sync"
 	"testing"
 	"time"
 
@@ -102,6 +104,35 @@ func TestAnIdleCloseIsNoReset(t *testing.T) {
 	b.awaitConns(t, 0)
 	a.reaches(t, a) // whatever was to follow the detaching has had its turn
 	require.Zero(t, len(resetsAtA)+len(resetsAtB))
+}
+
+// An overtakenStream holds its writer up after each write until the connection has ended, as the scheduler may.
+type overtakenStream struct{ *socket }
+
+func (s overtakenStream) Write(p []byte) (int, error) {
+	n, err := s.socket.Write(p)
+	<-s.ctx.Done()
+	return n, err
+}
+
+func TestAPeerThatHangsUpTheMomentItReadsAGoodbyeIsNoReset(t *testing.T) {
+	m, peer, port := newMember(t, TCPConfig{}), newMember(t, TCPConfig{}), rawListen(t)
+	resets := m.resets()
+	peer.Send(port.Addr().String(), nil)
+	accepted, err := port.Accept()
+	require.NoError(t, err)
+	c, err := m.handshake(t.Context(), newSocket(accepted.(*net.TCPConn)), "", func(c *conn) (hello, error) {
+		return helloAsAcceptor(c.stream, c.frames, m.ownHello(), admitAll)
+	})
+	require.NoError(t, err)
+	c.stream = overtakenStream{c.socket}
+	require.True(t, m.attach(c))
+
+	var goodbye sync.WaitGroup
+	goodbye.Go(c.sayGoodbye)
+	m.serve(c)
+	goodbye.Wait()
+	require.Empty(t, resets)
 }
 
 func TestRedialReachesAnotherMemberAndKeepsTheFirst(t *testing.T) {

@@ -36,7 +36,7 @@ type socket struct {
 	backlog  *bytes.Buffer // nil if empty
 	unsent   int           // bytes in backlog or in the flusher's hands; the flusher runs while there are any
 	closed   bool          // to further writes
-	graceful bool          // closed by shutDown rather than by abort
+	planned  bool          // the connection was meant to end, so its end says nothing about the peer
 	flushers sync.WaitGroup
 
 	lingerUntil time.Time // zero until shutDown
@@ -140,7 +140,7 @@ func (s *socket) shutDown() {
 	if s.closed {
 		return
 	}
-	s.closed, s.graceful, s.lingerUntil = true, true, time.Now().Add(lingerTimeout)
+	s.closed, s.planned, s.lingerUntil = true, true, time.Now().Add(lingerTimeout)
 	s.applyReadDeadline()
 	s.maybeHangUp()
 }
@@ -174,10 +174,19 @@ func (s *socket) isClosed() bool {
 	return s.closed
 }
 
-func (s *socket) wasShutDown() bool {
+// planEnd records that the peer is about to be asked to hang up. A socket that has failed already stays a failure.
+func (s *socket) planEnd() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.graceful
+	if !s.closed {
+		s.planned = true
+	}
+}
+
+func (s *socket) endWasPlanned() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.planned
 }
 
 // abort closes the socket at once. The first cause is kept.

@@ -255,7 +255,7 @@ func (t *TCP) serve(c *conn) {
 	c.socket.flushers.Wait()
 
 	switch cause := context.Cause(c.socket.ctx); {
-	case t.ctx.Err() != nil || c.socket.wasShutDown() || errors.Is(cause, errRestarted):
+	case t.ctx.Err() != nil || c.socket.endWasPlanned() || errors.Is(cause, errRestarted):
 	case isHangUp(cause):
 		if c.peer.knowsSignals() { // a peer of version 1 closes an idle connection in just this way
 			for _, addr := range lost {
