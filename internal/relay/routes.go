@@ -140,7 +140,8 @@ func (s *Server) deliver(relay string, e *envelope) Delivery {
 		s.scheduleSweep()
 	}
 	if r != nil {
-		if r.heardAt = s.now; e.process != r.process || e.serial >= r.serial {
+		r.heardAt = s.now
+		if e.process != r.process || e.serial >= r.serial {
 			r.preferred, r.spare, r.process, r.serial = e.preferred, e.spare, e.process, e.serial
 		}
 		if wire.PeekChannel(e.packet) == wire.Locks && strings.EqualFold(relay, e.spare) {
