@@ -239,6 +239,32 @@ func TestALateRUnlockFreesNoOtherReader(t *testing.T) {
 	})
 }
 
+// In real time, so that the reader unlocks while its node is still busy with the revocation.
+func TestAnRUnlockAtTheMomentOfARevocationFreesNoOtherReader(t *testing.T) {
+	node := local(t, 1, dmutex.Config{Logger: zap.NewNop()})[0]
+	rw := node.RWMutex("x")
+	for range 3 {
+		rw.RLock()
+		rw.RLock()
+		first := rw.Hold()
+		// The node closes Done first and ends the derived contexts afterwards, so many of them hold it up in between.
+		for range 20_000 {
+			_, cancel := context.WithCancel(first.Context())
+			t.Cleanup(cancel)
+		}
+		ended := first.Context().Done()
+		var revoker sync.WaitGroup
+		revoker.Go(func() { assert.NoError(t, node.Revoke(t.Context(), "x", first.Token())) })
+		<-ended
+		rw.RUnlock()
+		revoker.Wait()
+
+		require.NoError(t, rw.Hold().Err())
+		requireBusy(t, node, "x")
+		rw.RUnlock()
+	}
+}
+
 func TestReadersAndWritersOfAHandleWaitForEachOthersLateUnlock(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, cfg dmutex.Config) {
 		nodes := local(t, 2, cfg)

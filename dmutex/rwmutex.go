@@ -26,7 +26,7 @@ type RWMutex struct {
 	mu          sync.Mutex
 	readers     []*Hold
 	revoked     []*Hold
-	revocations uint64 // the node's count when readers was last searched for revoked holds
+	revocations uint64 // how many of the node's were done when readers was last searched for revoked holds
 }
 
 // RWMutex returns a handle on a name. It sends nothing, and needs no closing.
@@ -73,7 +73,8 @@ func (rw *RWMutex) TryRLock() bool { return tryLock(rw, true) }
 func (rw *RWMutex) RUnlock() {
 	rw.mu.Lock()
 	holds := &rw.readers
-	if rw.findRevoked(); len(rw.revoked) > 0 {
+	rw.findRevoked()
+	if len(rw.revoked) > 0 {
 		holds = &rw.revoked
 	}
 	last := len(*holds) - 1
@@ -114,23 +115,24 @@ func (rw *RWMutex) revokedHold() *Hold {
 
 // firstRevoked is revokedHold for a caller that has rw.mu.
 func (rw *RWMutex) firstRevoked() *Hold {
-	if rw.findRevoked(); rw.revocations == 0 {
+	if rw.writer.node.driver.RevocationsBegun() == 0 {
 		return nil
 	}
+	rw.findRevoked()
 	if at := slices.IndexFunc(rw.revoked, (*Hold).awaitsLateRelease); at >= 0 {
 		return rw.revoked[at]
 	}
 	return rw.writer.revokedHold()
 }
 
-// findRevoked moves the revoked holds from readers to revoked. It looks only if the node has had a revocation since it
-// last did, because there may be very many readers. The caller has rw.mu.
+// findRevoked moves the revoked holds from readers to revoked. It looks only if the node has begun a revocation that its
+// last search may have missed, because there may be very many readers. The caller has rw.mu.
 func (rw *RWMutex) findRevoked() {
-	revocations := rw.writer.node.driver.Revocations()
-	if revocations == rw.revocations {
+	d := rw.writer.node.driver
+	if d.RevocationsBegun() == rw.revocations {
 		return
 	}
-	rw.revocations = revocations
+	rw.revocations = d.RevocationsDone()
 	rw.readers = slices.DeleteFunc(rw.readers, func(hold *Hold) bool {
 		revoked := hold.inner().Revoked()
 		if revoked {

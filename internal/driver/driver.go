@@ -74,7 +74,9 @@ type Driver struct {
 	closed    chan struct{} // closed when the transport's Close has returned closeErr
 	closeErr  error
 
-	revocations atomic.Uint64 // counted once the hold has its fate
+	// A revocation is counted before the hold gets its fate, and again after. A single count would not do for those who
+	// read it without the mutex: it would either lag behind a fate that they have seen, or run ahead of one.
+	revocationsBegun, revocationsDone atomic.Uint64
 
 	// mu guards the rest. Take it with beginEvent or beginUrgentEvent, and give it up with endEvent.
 	mu      priorityMutex

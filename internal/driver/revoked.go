@@ -26,13 +26,14 @@ func (h *memberHost) Revoked(r *engine.Request, by string) {
 	if by != "" {
 		hold.revocation.err = fmt.Errorf("%w by %q", ErrRevoked, by)
 	}
+	h.revocationsBegun.Add(1)
 	f := hold.decide(revoked)
+	h.revocationsDone.Add(1)
 	hold.maybeEndContext() // whatever the fate, since the goroutine that decided it may not have got this far
 	switch f {
 	case lost:
 		hold.reportLoss()
 	case revoked:
-		h.revocations.Add(1)
 		h.logger.Warn("a hold was revoked",
 			zap.String("lock", r.Names()[0]), zap.Int64("token", r.Token()), zap.Error(hold.revocation.err))
 		if hold.reportable {
@@ -47,8 +48,11 @@ func (h *Hold) reportRevocation() {
 	h.lease.losses.addRevoked(h.lease.driver, h.request.Names(), h.revocation.err)
 }
 
-// Revocations returns how many holds have been revoked so far. It waits for nothing.
-func (d *Driver) Revocations() uint64 { return d.revocations.Load() }
+// RevocationsBegun returns a count that includes every revocation that anybody can have seen. It waits for nothing.
+func (d *Driver) RevocationsBegun() uint64 { return d.revocationsBegun.Load() }
+
+// RevocationsDone returns how many of the revocations already show in their holds. It waits for nothing.
+func (d *Driver) RevocationsDone() uint64 { return d.revocationsDone.Load() }
 
 // Revoked reports whether the hold has been revoked. It waits for nothing.
 func (h *Hold) Revoked() bool { return h.fate.Load() == revoked }
