@@ -106,12 +106,14 @@ func TestAnIdleCloseIsNoReset(t *testing.T) {
 	require.Zero(t, len(resetsAtA)+len(resetsAtB))
 }
 
-// An overtakenStream holds its writer up after each write until the connection has ended, as the scheduler may.
+// An overtakenStream holds its writer up after a goodbye until the connection has ended, as the scheduler may.
 type overtakenStream struct{ *socket }
 
 func (s overtakenStream) Write(p []byte) (int, error) {
 	n, err := s.socket.Write(p)
-	<-s.ctx.Done()
+	if signal(p[0]) == signalGoodbye {
+		<-s.ctx.Done()
+	}
 	return n, err
 }
 
