@@ -28,7 +28,7 @@ func (h *Hold) awaitsLateRelease() bool { return h != nil && h.inner().AwaitsLat
 func lock(ctx context.Context, h handle, options engine.Options) error {
 	node, name := h.target()
 	for {
-		if node.driver.RevocationsBegun() > 0 {
+		if node.driver.Revocations() > 0 {
 			switch revoked := h.revokedHold(); {
 			case revoked == nil:
 			case options.Limited:

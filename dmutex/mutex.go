@@ -65,7 +65,7 @@ func (m *Mutex) adopt(hold *Hold, _ bool) bool {
 	}
 	// The handle has another hold. One of the two is revoked, or else the other was released without Unlock.
 	other := m.Hold()
-	return !hold.inner().Revoked() && !other.awaitsLateRelease() && m.hold.CompareAndSwap(other, hold)
+	return !hold.inner().Displaced() && !other.awaitsLateRelease() && m.hold.CompareAndSwap(other, hold)
 }
 
 func (m *Mutex) revokedHold() *Hold {

@@ -26,7 +26,7 @@ type RWMutex struct {
 	mu          sync.Mutex
 	readers     []*Hold
 	revoked     []*Hold
-	revocations uint64 // how many of the node's were done when readers was last searched for revoked holds
+	revocations uint64 // the node's count when readers was last searched for revoked holds
 }
 
 // RWMutex returns a handle on a name. It sends nothing, and needs no closing.
@@ -97,7 +97,7 @@ func (rw *RWMutex) adopt(hold *Hold, shared bool) bool {
 	rw.mu.Lock()
 	defer rw.mu.Unlock()
 	// The new hold is checked second, so that findRevoked has not counted a revocation that it may yet suffer.
-	if rw.firstRevoked() != nil || hold.inner().Revoked() {
+	if rw.firstRevoked() != nil || hold.inner().Displaced() {
 		return false
 	}
 	if !shared {
@@ -115,26 +115,26 @@ func (rw *RWMutex) revokedHold() *Hold {
 
 // firstRevoked is revokedHold for a caller that has rw.mu.
 func (rw *RWMutex) firstRevoked() *Hold {
-	if rw.writer.node.driver.RevocationsBegun() == 0 {
+	rw.findRevoked()
+	if rw.revocations == 0 {
 		return nil
 	}
-	rw.findRevoked()
 	if at := slices.IndexFunc(rw.revoked, (*Hold).awaitsLateRelease); at >= 0 {
 		return rw.revoked[at]
 	}
 	return rw.writer.revokedHold()
 }
 
-// findRevoked moves the revoked holds from readers to revoked. It looks only if the node has begun a revocation that its
-// last search may have missed, because there may be very many readers. The caller has rw.mu.
+// findRevoked moves the revoked holds from readers to revoked. It looks only if the node has had a revocation since it
+// last did, because there may be very many readers. The caller has rw.mu.
 func (rw *RWMutex) findRevoked() {
-	d := rw.writer.node.driver
-	if d.RevocationsBegun() == rw.revocations {
+	revocations := rw.writer.node.driver.Revocations()
+	if revocations == rw.revocations {
 		return
 	}
-	rw.revocations = d.RevocationsDone()
+	rw.revocations = revocations
 	rw.readers = slices.DeleteFunc(rw.readers, func(hold *Hold) bool {
-		revoked := hold.inner().Revoked()
+		revoked := hold.inner().Displaced()
 		if revoked {
 			rw.revoked = append(rw.revoked, hold)
 		}

@@ -40,10 +40,11 @@ func (h *Hold) makeContext(parent context.Context) *holdContext {
 	c := &holdContext{hold: h}
 	c.enclosing, _ = parent.Value(enclosingKey{}).(*holdContext)
 	c.Context, c.cancel = context.WithCancelCause(parent)
+	h.lease.add(c) // first, as another goroutine may wait on the context from the moment that the hold has it
 	if !h.context.CompareAndSwap(nil, c) {
+		h.lease.remove(c)
 		return h.context.Load()
 	}
-	h.lease.add(c)
 	h.maybeEndContext()
 	return c
 }
@@ -58,7 +59,7 @@ func (h *Hold) contextCause() error {
 	case fate == released:
 		return context.Canceled
 	case fate == revoked:
-		return h.revocation.err
+		return h.revocation.Load().err
 	case interruption == byShutdown || fate == releasedDuringShutdown:
 		return ErrClosed
 	case fate == lost:
@@ -87,7 +88,11 @@ func (c *holdContext) check() {
 
 func (c *holdContext) Err() error {
 	c.check()
-	return c.Context.Err()
+	err := c.Context.Err()
+	if err != nil {
+		c.cancel(nil) // this changes nothing, but waits for a goroutine that is still ending the derived contexts
+	}
+	return err
 }
 
 func (c *holdContext) Done() <-chan struct{} {

@@ -74,9 +74,7 @@ type Driver struct {
 	closed    chan struct{} // closed when the transport's Close has returned closeErr
 	closeErr  error
 
-	// A revocation is counted before the hold gets its fate, and again after. A single count would not do for those who
-	// read it without the mutex: it would either lag behind a fate that they have seen, or run ahead of one.
-	revocationsBegun, revocationsDone atomic.Uint64
+	revocations atomic.Uint64 // counted after the hold is displaced, and before its holder is told
 
 	// mu guards the rest. Take it with beginEvent or beginUrgentEvent, and give it up with endEvent.
 	mu      priorityMutex

@@ -29,8 +29,8 @@ type Hold struct {
 }
 
 type holdState struct {
-	lease      *lease      // set at the grant
-	revocation *revocation // set before the fate becomes revoked, and read only if it has
+	lease      *lease                     // set at the grant
+	revocation atomic.Pointer[revocation] // set before the fate becomes revoked
 	context    atomic.Pointer[holdContext]
 	fate       atomic.Uint32
 	slot       uint16 // set at the grant
@@ -73,8 +73,9 @@ func (h *Hold) check() fate {
 	if h.fate.Load() == undecided && !h.lease.valid() {
 		h.decide(lost)
 	}
+	f := h.fate.Load() // first, so that the context has ended for whatever fate is returned
 	h.maybeEndContext()
-	return h.fate.Load()
+	return f
 }
 
 // Err returns nil while the hold is valid, and then its loss or context.Canceled. It waits for nothing.
@@ -91,7 +92,7 @@ func (h *Hold) loss(f fate) error {
 	case lost:
 		return ErrLost
 	case revoked:
-		return h.revocation.err
+		return h.revocation.Load().err
 	}
 	return nil
 }
@@ -108,7 +109,7 @@ func (h *Hold) Discard() {
 func (h *Hold) Pin() { h.pinned.Store(true) }
 
 func (h *Hold) release(reuse bool) error {
-	// The context ends before a successor can start, and not under the mutex.
+	// The context ends before a successor can start, and if possible not under the mutex.
 	if h.context.Load() != nil {
 		h.lease.valid()
 		h.decideAtRelease()
@@ -121,12 +122,13 @@ func (h *Hold) release(reuse bool) error {
 	f := h.fate.Load()
 	if !reuse || h.lease.over() {
 		f = h.decideAtRelease()
+		h.maybeEndContext() // one that was made during the wait for the mutex
 	}
-	switch {
-	case f == lost:
+	if f == lost {
 		h.reportLoss() // the engine may not have come to it yet
-	case f == revoked && h.request.State() == engine.Revoked:
-		close(h.revocation.released)
+	}
+	if h.request.State() == engine.Revoked {
+		close(h.revocation.Load().released)
 	}
 	err := h.loss(f)
 	d.member.Release(now, &h.request)
@@ -137,9 +139,6 @@ func (h *Hold) release(reuse bool) error {
 	}
 	d.endRelease()
 
-	if !reuse {
-		h.maybeEndContext() // one that was made meanwhile
-	}
 	if observation != nil {
 		d.observeRelease(observation, err)
 	}

@@ -20,22 +20,25 @@ type revocation struct {
 
 // Revoked tells the owner. The engine frees the names as soon as this returns, so the hold's context has to end here,
 // under the mutex. That runs no code of the user's: see ContextUnder.
+//
+// Handles read the hold and the count without the mutex, so the order matters. Whoever sees the new count finds the hold
+// displaced, and a holder who has been told sees the new count.
 func (h *memberHost) Revoked(r *engine.Request, by string) {
 	hold := r.Owner.(*Hold)
-	hold.revocation = &revocation{err: errMaxHold, byMaxHold: by == "", released: make(chan struct{})}
+	why := &revocation{err: errMaxHold, byMaxHold: by == "", released: make(chan struct{})}
 	if by != "" {
-		hold.revocation.err = fmt.Errorf("%w by %q", ErrRevoked, by)
+		why.err = fmt.Errorf("%w by %q", ErrRevoked, by)
 	}
-	h.revocationsBegun.Add(1)
+	hold.revocation.Store(why)
+	h.revocations.Add(1)
 	f := hold.decide(revoked)
-	h.revocationsDone.Add(1)
 	hold.maybeEndContext() // whatever the fate, since the goroutine that decided it may not have got this far
 	switch f {
 	case lost:
 		hold.reportLoss()
 	case revoked:
 		h.logger.Warn("a hold was revoked",
-			zap.String("lock", r.Names()[0]), zap.Int64("token", r.Token()), zap.Error(hold.revocation.err))
+			zap.String("lock", r.Names()[0]), zap.Int64("token", r.Token()), zap.Error(why.err))
 		if hold.reportable {
 			hold.reportRevocation()
 		}
@@ -45,37 +48,38 @@ func (h *memberHost) Revoked(r *engine.Request, by string) {
 // reportRevocation queues the revocation for OnLost. The caller has the mutex.
 func (h *Hold) reportRevocation() {
 	h.reportable = false
-	h.lease.losses.addRevoked(h.lease.driver, h.request.Names(), h.revocation.err)
+	h.lease.losses.addRevoked(h.lease.driver, h.request.Names(), h.revocation.Load().err)
 }
 
-// RevocationsBegun returns a count that includes every revocation that anybody can have seen. It waits for nothing.
-func (d *Driver) RevocationsBegun() uint64 { return d.revocationsBegun.Load() }
+// Revocations returns how many holds have been displaced so far. It waits for nothing.
+func (d *Driver) Revocations() uint64 { return d.revocations.Load() }
 
-// RevocationsDone returns how many of the revocations already show in their holds. It waits for nothing.
-func (d *Driver) RevocationsDone() uint64 { return d.revocationsDone.Load() }
-
-// Revoked reports whether the hold has been revoked. It waits for nothing.
+// Revoked reports whether the holder is told that the hold was revoked. It waits for nothing.
 func (h *Hold) Revoked() bool { return h.fate.Load() == revoked }
 
-func (h *Hold) outlivedMaxHold() bool { return h.Revoked() && h.revocation.byMaxHold }
+func (h *Hold) outlivedMaxHold() bool { return h.Revoked() && h.revocation.Load().byMaxHold }
 
-// AwaitsLateRelease reports whether the hold is revoked and not yet released. It waits for nothing.
+// Displaced reports whether a revocation has freed the hold's names, or is about to. That is so even if a check found the
+// lease over a moment earlier, so that the holder is told of that instead. It waits for nothing.
+func (h *Hold) Displaced() bool { return h.revocation.Load() != nil }
+
+// AwaitsLateRelease reports whether the hold is displaced and not yet released. It waits for nothing.
 func (h *Hold) AwaitsLateRelease() bool {
-	if !h.Revoked() {
+	if !h.Displaced() {
 		return false
 	}
 	select {
-	case <-h.revocation.released:
+	case <-h.revocation.Load().released:
 		return false
 	default:
 		return true
 	}
 }
 
-// AwaitRelease waits until a revoked hold is released. It gives up, and reports false, if ctx ends or Shutdown begins.
+// AwaitRelease waits until a displaced hold is released. It gives up, and reports false, if ctx ends or Shutdown begins.
 func (h *Hold) AwaitRelease(ctx context.Context) bool {
 	select {
-	case <-h.revocation.released:
+	case <-h.revocation.Load().released:
 		return true
 	case <-ctx.Done():
 	case <-h.lease.driver.draining:
