@@ -44,6 +44,8 @@ func (m *Mutex) Unlock() {
 }
 
 // Hold returns the hold between Lock and Unlock, for its token and to learn of a loss. At other times it returns nil.
+//
+// Releasing the hold takes the place of Unlock. Never do both, since that Unlock could end another goroutine's hold.
 func (m *Mutex) Hold() *Hold {
 	for {
 		hold := m.hold.Load()

@@ -46,6 +46,8 @@ func (rw *RWMutex) Unlock() { rw.writer.Unlock() }
 
 // Hold returns the writer's hold or, between RLock and RUnlock, one that lasts until this handle's last RUnlock
 // unless it is revoked. At other times it returns nil.
+//
+// The readers share that hold, so end a read lock only with RUnlock, and never with the hold's Release.
 func (rw *RWMutex) Hold() *Hold {
 	rw.mu.Lock()
 	defer rw.mu.Unlock()

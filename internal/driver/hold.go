@@ -62,6 +62,8 @@ func (h *Hold) decideAtRelease() fate {
 	switch {
 	case h.lease.over():
 		return h.decide(lost)
+	case h.Displaced():
+		return h.decide(revoked) // RUnlock picks such a hold at once, while another reader may be watching it
 	case h.lease.interruption.Load() == byShutdown:
 		return h.decide(releasedDuringShutdown)
 	}

@@ -107,3 +107,11 @@ func TestACheckThatFindsAnEndWaitsForWhoeverIsEndingTheDerivedContexts(t *testin
 		})
 	}
 }
+
+func TestAReleaseThatOvertakesARevocationDoesNotHideIt(t *testing.T) {
+	hold := take(t, alone(t), "x")
+	ctx := hold.Context()
+	hold.revocation.Store(&revocation{err: errMaxHold}) // the first step of memberHost.Revoked
+	require.ErrorIs(t, hold.Release(), ErrRevoked)
+	require.ErrorIs(t, context.Cause(ctx), ErrRevoked)
+}
