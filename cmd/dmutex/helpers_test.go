@@ -234,7 +234,8 @@ func writeFile(t *testing.T, content string) string {
 	return path
 }
 
-// freePorts returns ports below those that the system hands out, which a connection might take meanwhile.
+// freePorts returns ports below those that the system hands out, which a connection might take meanwhile. Those under
+// 20000 belong to packages chaos and servers, whose tests may run at the same time.
 func freePorts(t *testing.T, host string, n int) (addrs []string) {
 	for port := 20000 + os.Getpid()%10000; len(addrs) < n && port < 32000; port++ {
 		addr := net.JoinHostPort(host, strconv.Itoa(port))

@@ -42,8 +42,9 @@ type endpoint struct {
 func Loopback(t testing.TB, fixed int) Network {
 	var addrs direct
 	for failures := 0; len(addrs) < fixed; {
-		// Linux gives higher ports to outgoing connections, so none of those takes a port while its member is down.
-		addr := fmt.Sprint("127.0.0.1:", 10000+rand.N(22000))
+		// Higher ports go to package servers, to the command's tests and to Linux's outgoing connections. So none of
+		// those takes a port while its member is down.
+		addr := fmt.Sprint("127.0.0.1:", 10000+rand.N(5000))
 		if err := reserve(t, addr); err != nil {
 			failures++
 			require.Less(t, failures, 100, "find a free port: %v", err)

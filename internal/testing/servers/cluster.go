@@ -157,11 +157,11 @@ func (c *Cluster) path(format string, args ...any) string {
 func (c *Cluster) logPath(i int) string { return c.path("node%d.log", i) }
 
 // freePorts picks ports below the range that Linux gives to outgoing connections, so that none of those takes the port
-// of a node while it is down.
+// of a node while it is down. For the same reason it keeps above package chaos's ports and below the command's tests'.
 func (c *Cluster) freePorts(n int) ([]int, error) {
 	first := len(c.ports)
 	for failures := 0; len(c.ports) < first+n; {
-		port := 10000 + rand.IntN(22000)
+		port := 15000 + rand.IntN(5000)
 		listener, err := net.Listen("tcp", address(port))
 		if err != nil {
 			if failures++; failures == 100 {
