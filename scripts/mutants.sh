@@ -175,6 +175,8 @@ bug "Shutdown leaves while a lock is held" internal/driver/shutdown.go \
   'd.member.Held() == 0 ||' 'BUG || d.member.Held() == 0 ||'
 bug "Hold.Err does not read the clock" internal/driver/hold.go \
   '!h.lease.valid() {' '(BUG && h.lease.over() || !BUG && !h.lease.valid()) {'
+bug "A hold that is lost during its revocation keeps nobody out of its handle" internal/driver/revoked.go \
+  'h.revocation.Load() != nil' 'h.revocation.Load() != nil && (!BUG || h.Revoked())'
 
 [[ ! ${misfits:-} ]] || exit 2
 go build ./... # a bug that does not compile proves nothing
