@@ -2,6 +2,7 @@ package election
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -17,6 +18,9 @@ import (
 // ticksPerTimeout is how many heartbeats in a row must be lost before a live peer counts as crashed.
 const ticksPerTimeout = 10
 
+// logFlushTimeout is how long Close waits for the logger to take the last entries.
+const logFlushTimeout = 50 * time.Millisecond
+
 // An Elector keeps track of the coordinator among a fixed list of peers. It is safe for concurrent use.
 //
 // It takes silence for a crash, so a partition can yield two coordinators: see the package's documentation.
@@ -24,7 +28,8 @@ type Elector struct {
 	roster    roster
 	transport transport.Transport
 	timeout   time.Duration
-	logger    *zap.Logger
+	logger    *zap.Logger // never blocks, since it is used under mu
+	backlog   logging.Backlog
 	started   time.Time
 	changes   chan string
 	stop      chan struct{}
@@ -62,7 +67,6 @@ func Start(cfg Config) (*Elector, error) {
 		roster:    cfg.roster(),
 		transport: cfg.Transport,
 		timeout:   cmp.Or(cfg.Timeout, defaultTimeout),
-		logger:    logging.OrDefault(cfg.Logger),
 		started:   time.Now(),
 		changes:   make(chan string, 1),
 		stop:      make(chan struct{}),
@@ -71,6 +75,7 @@ func Start(cfg Config) (*Elector, error) {
 		writer:    wire.NewWriter(),
 		reader:    wire.NewReader(nil),
 	}
+	e.logger = e.backlog.Detach(logging.OrDefault(cfg.Logger))
 	e.close = sync.OnceValue(e.shutDown)
 	e.machine = NewMachine(cfg.Algorithm, e.roster.peers, e.roster.self, e.send)
 	e.transport.Receive(e.receive)
@@ -105,6 +110,9 @@ func (e *Elector) shutDown() error {
 	e.closed = true
 	close(e.changes)
 	e.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), logFlushTimeout)
+	defer cancel()
+	e.backlog.Flush(ctx)
 	return e.transport.Close()
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/godmutex/go-dmutex/transport"
@@ -203,6 +204,19 @@ func TestListsThatDifferOnlyInSpellingOrStartAgree(t *testing.T) {
 		c.start("b")
 		c.wantAfter(settling, "ac", "c")
 		c.wantAfter(0, "b", "C")
+	})
+}
+
+func TestABlockedLoggerHoldsUpNoElection(t *testing.T) {
+	withCluster(t, 3, func(t *testing.T, c *cluster) {
+		unblock := make(chan struct{})
+		defer close(unblock)
+		core, _ := observer.New(zap.InfoLevel)
+		c.config.Logger = zap.New(core, zap.Hooks(func(zapcore.Entry) error { <-unblock; return nil }))
+		c.start("123")
+		c.wantAfter(settling, "123", "3")
+		require.NoError(t, c.electors["3"].Close())
+		c.wantAfter(settling, "12", "2")
 	})
 }
 

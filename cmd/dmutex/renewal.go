@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
+
+	"github.com/godmutex/go-dmutex/internal/logging"
 )
 
 // A renewer follows the certificate files as they are renewed. It reads them at each handshake, which costs less than
@@ -15,8 +17,9 @@ import (
 // A renewal is not atomic: a file may be missing or half written, or the key may not yet match. The renewer then goes
 // on with the last credentials that were good.
 type renewer struct {
-	host   string // at which peers reach this process
-	logger *zap.Logger
+	host    string      // at which peers reach this process
+	logger  *zap.Logger // never blocks, since every handshake waits for mu
+	backlog logging.Backlog
 
 	mu       sync.Mutex
 	files    certificateFiles // from which current was parsed
@@ -32,7 +35,9 @@ func newRenewer(files certificateFiles, host string, logger *zap.Logger) (*renew
 	if err != nil {
 		return nil, err
 	}
-	return &renewer{host: host, logger: logger, files: files, current: current}, nil
+	r := &renewer{host: host, files: files, current: current}
+	r.logger = r.backlog.Detach(logger)
+	return r, nil
 }
 
 // currentTLS is the transport's TCPConfig.CurrentTLS.

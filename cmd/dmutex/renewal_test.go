@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 )
 
@@ -100,6 +101,7 @@ func TestUnusableRenewalIsLoggedOnceAndTheOldCertificateKept(t *testing.T) {
 		for range 2 {
 			assert.Equal(t, old.parsed.Raw, r.latest().certificate.Leaf.Raw, want)
 		}
+		r.backlog.Flush(t.Context())
 		require.Equal(t, 1, logged.Len(), want)
 		assert.Regexp(t, want, logged.All()[0].ContextMap()["error"])
 
@@ -108,6 +110,18 @@ func TestUnusableRenewalIsLoggedOnceAndTheOldCertificateKept(t *testing.T) {
 		files.overwrite(t, renewed.certPEM, renewed.keyPEM, ca.certPEM)
 		assert.Equal(t, renewed.parsed.Raw, r.latest().certificate.Leaf.Raw, want)
 	}
+}
+
+func TestABlockedLoggerHoldsUpNoHandshake(t *testing.T) {
+	ca, unblock := issue(t, nil), make(chan struct{})
+	defer close(unblock)
+	files, renewed := newFiles(t, issue(t, ca), ca), issue(t, ca)
+	core, _ := observer.New(zap.InfoLevel)
+	logger := zap.New(core, zap.Hooks(func(zapcore.Entry) error { <-unblock; return nil }))
+	r, err := newRenewer(files.certificateFiles(), "127.0.0.1", logger)
+	require.NoError(t, err)
+	files.overwrite(t, renewed.certPEM, renewed.keyPEM, ca.certPEM)
+	require.Equal(t, renewed.parsed.Raw, r.latest().certificate.Leaf.Raw)
 }
 
 func TestKeyFromAPipeIsReadOnce(t *testing.T) {
