@@ -26,6 +26,7 @@ type runningJob struct {
 	supervisor *supervisorProcess
 	tree       processTree
 	terminal   terminal
+	forwarded  map[syscall.Signal]bool // the supervisor hears these too, and cannot tell them from the keyboard's
 
 	commandEnded   bool
 	commandCrashed bool // a signal ended it
@@ -40,7 +41,7 @@ type runningJob struct {
 }
 
 func (j job) run() (outcome, error) {
-	r := &runningJob{job: j, terminal: openTerminal(), pollInterval: firstPollInterval}
+	r := &runningJob{job: j, terminal: openTerminal(), forwarded: map[syscall.Signal]bool{}, pollInterval: firstPollInterval}
 	r.lentTerminal = r.terminal.isInteractive()
 	adoptOrphans()
 	resistSuspension()
@@ -118,7 +119,7 @@ func (r *runningJob) handle(report report) {
 			r.wantsTerminal, r.pollInterval = true, firstPollInterval
 		}
 	case groupInterrupted:
-		if report.Signal != r.outcome.interruption.received { // otherwise it is the one that run has forwarded
+		if !r.forwarded[report.Signal] {
 			r.outcome.interruption.typed = report.Signal
 			r.tree.signalOutsideGroup(report.Signal)
 		}
@@ -130,15 +131,17 @@ func (r *runningJob) forward(signal syscall.Signal) {
 	_ = r.tree.signalGroup(signal)
 	_ = r.tree.signalGroup(syscall.SIGCONT) // a stopped process would not act on the signal
 	if asksToStop(signal) {
-		r.outcome.interruption.received = signal
+		r.outcome.interruption.received, r.forwarded[signal] = signal, true
 		r.tree.signalOutsideGroup(signal)
 	}
 }
 
 func (r *runningJob) startKilling() {
 	r.killing, r.pollInterval = true, firstPollInterval
-	if r.tree.group == 0 {
-		_ = r.supervisor.process.Kill() // it may be about to start the command
+	// The supervisor may be about to start the command, or have just done so. Where the command would outlive it, the
+	// supervisor has to report the process group first, which the next poll then kills.
+	if r.tree.group == 0 && commandDiesWithSupervisor {
+		_ = r.supervisor.process.Kill()
 	}
 	r.kill()
 }

@@ -11,6 +11,8 @@ import (
 
 func ownExecutable() (string, error) { return os.Executable() }
 
+const commandDiesWithSupervisor = false
+
 func dieWithParent(*syscall.SysProcAttr) {}
 
 func adoptOrphans() {}

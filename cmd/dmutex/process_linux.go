@@ -16,6 +16,8 @@ func init() { runtime.LockOSThread() }
 // ownExecutable names the very file that this process runs, even after an upgrade has replaced or deleted it.
 func ownExecutable() (string, error) { return "/proc/self/exe", nil }
 
+const commandDiesWithSupervisor = true
+
 // dieWithParent has the kernel kill the command when the supervisor dies, in case run dies at the same time.
 func dieWithParent(attributes *syscall.SysProcAttr) { attributes.Pdeathsig = syscall.SIGKILL }
 

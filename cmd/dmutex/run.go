@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -104,7 +105,12 @@ func (r *runner) runUnderLock() error {
 		return err
 	}
 	r.config.Priority = runPriority
-	r.config.OnLost = func(_ string, err error) { say("%q: %s", r.name, describe(err)) }
+	lossExplained := make(chan struct{})
+	noteLossExplained := sync.OnceFunc(func() { close(lossExplained) })
+	r.config.OnLost = func(_ string, err error) {
+		say("%q: %s", r.name, describe(err))
+		noteLossExplained()
+	}
 
 	ctx, stopWatching := untilSignal(r.signals)
 	node, hold, err := r.acquire(ctx)
@@ -112,7 +118,11 @@ func (r *runner) runUnderLock() error {
 		defer node.Close() // if it fails, the others wait for the lease, and the command's status matters more
 	}
 	if hold != nil {
-		defer func() { _ = hold.Release() }() // runCommand has dealt with a loss
+		defer func() {
+			if hold.Release() != nil {
+				<-lossExplained // runCommand has dealt with the loss, but OnLost gives its cause on another goroutine
+			}
+		}()
 	}
 	if signal := stopWatching(); signal != nil {
 		return r.interruptedBy(signal)

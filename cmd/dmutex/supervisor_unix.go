@@ -31,6 +31,7 @@ var internalCommands = map[string]func(args []string) error{
 
 type supervisor struct {
 	toRun      *gob.Encoder
+	signals    <-chan os.Signal
 	tree       processTree
 	commandPID int // zero once the command has ended
 }
@@ -55,15 +56,10 @@ func supervise(args []string) error {
 		_, _ = io.Copy(io.Discard, connection) // the kernel closes it however run ends
 	}()
 
-	s := supervisor{toRun: gob.NewEncoder(connection), tree: processTree{root: os.Getpid()}}
+	s := supervisor{toRun: gob.NewEncoder(connection), signals: signals, tree: processTree{root: os.Getpid()}}
 	s.start(request)
-	s.awaitEnd(signals, runEnded)
-
-	signal.Stop(signals) // this waits for signals that are on their way to the channel
-	for len(signals) > 0 {
-		s.noteSignal(<-signals)
-	}
-	s.report(report{Event: jobEnded})
+	s.awaitEnd(runEnded)
+	s.reportAfterSignals(report{Event: jobEnded})
 	return nil
 }
 
@@ -83,6 +79,18 @@ func receiveRequest(args []string) (connection *os.File, request startRequest, e
 
 // report ignores errors, which mean that run has ended. awaitEnd learns that by reading.
 func (s *supervisor) report(r report) { _ = s.toRun.Encode(r) }
+
+// reportAfterSignals reports an end after the Ctrl-C that may have caused it. Run would otherwise take the command to
+// have ended by itself, and spare its processes in other sessions.
+func (s *supervisor) reportAfterSignals(end report) {
+	barrier := make(chan os.Signal, 1)
+	signal.Notify(barrier, syscall.SIGCHLD)
+	signal.Stop(barrier) // this waits for the signals that are on their way to any channel
+	for len(s.signals) > 0 {
+		s.noteSignal(<-s.signals)
+	}
+	s.report(end)
+}
 
 func (s *supervisor) start(request startRequest) {
 	attributes := &syscall.SysProcAttr{Setpgid: true}
@@ -132,7 +140,7 @@ func looksLikeScript(path string) bool {
 }
 
 // awaitEnd returns when no process of the job is left. Once run has ended, it kills them.
-func (s *supervisor) awaitEnd(signals <-chan os.Signal, runEnded <-chan struct{}) {
+func (s *supervisor) awaitEnd(runEnded <-chan struct{}) {
 	killing, interval := false, firstPollInterval
 	for s.reapChildren() || !s.tree.groupIsGone() {
 		if killing {
@@ -145,7 +153,7 @@ func (s *supervisor) awaitEnd(signals <-chan os.Signal, runEnded <-chan struct{}
 			poll = time.After(interval)
 		}
 		select {
-		case signal := <-signals:
+		case signal := <-s.signals:
 			s.noteSignal(signal)
 		case <-runEnded:
 			runEnded, killing, interval = nil, true, firstPollInterval
@@ -187,7 +195,7 @@ func (s *supervisor) reapChildren() bool {
 func (s *supervisor) noteCommandEnded(status int, signal syscall.Signal) {
 	s.commandPID = 0
 	leaveCommandGroup()
-	s.report(report{Event: commandEnded, Status: status, Signal: signal})
+	s.reportAfterSignals(report{Event: commandEnded, Status: status, Signal: signal})
 }
 
 // leaveCommandGroup lets the command's process group become empty, and be killed without the supervisor.

@@ -97,6 +97,16 @@ func TestCtrlCStopsTheCallingScript(t *testing.T) {
 	}
 }
 
+func TestSignalsThatRunForwardsInQuickSuccessionDoNotReachItsCaller(t *testing.T) {
+	t.Parallel()
+	// Run is stopped while the signals are sent, so that it forwards both before it hears back of the first.
+	const command = untilWatched + `read _ _ _ run _ < /proc/$PPID/stat; trap int=1 INT; trap term=1 TERM; ` +
+		`for s in STOP INT TERM CONT; do kill -$s $run; done; until [ "$int$term" = 11 ]; do sleep 0.01; done; exit 0`
+	p, _ := onTerminal(t, newCluster(t), "sh", `trap "echo trapped" INT; "$0" run x -- sh -c '`+command+`'; echo "status $?"`)
+	p.stdout.await(t, "status 0")
+	assert.NotContains(t, p.exits(0).stdout.String(), "trapped")
+}
+
 func TestLossOnATerminalKillsEveryDescendant(t *testing.T) {
 	t.Parallel()
 	c, link := newCuttableCluster(t)
