@@ -2,7 +2,6 @@ package election
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -17,9 +16,6 @@ import (
 
 // ticksPerTimeout is how many heartbeats in a row must be lost before a live peer counts as crashed.
 const ticksPerTimeout = 10
-
-// logFlushTimeout is how long Close waits for the logger to take the last entries.
-const logFlushTimeout = 50 * time.Millisecond
 
 // An Elector keeps track of the coordinator among a fixed list of peers. It is safe for concurrent use.
 //
@@ -110,9 +106,7 @@ func (e *Elector) shutDown() error {
 	e.closed = true
 	close(e.changes)
 	e.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), logFlushTimeout)
-	defer cancel()
-	e.backlog.Flush(ctx)
+	e.backlog.FlushBriefly()
 	return e.transport.Close()
 }
 

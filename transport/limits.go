@@ -38,8 +38,7 @@ const (
 	supersededTimeout = 2 * time.Second  // the idleTimeout of a connection that another has replaced
 	keepAliveInterval = 15 * time.Second // well below idleTimeout, and below that of common load balancers
 
-	lingerTimeout   = 500 * time.Millisecond // for a closing connection to deliver what it has
-	logFlushTimeout = 50 * time.Millisecond  // for the logger to take the last entries in Close
+	lingerTimeout = 500 * time.Millisecond // for a closing connection to deliver what it has
 )
 
 // timeouts are the times that follow the owner's lease. A short lease needs trouble noticed early, and a long one is

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -49,11 +48,4 @@ func (r *reporter) log(level zapcore.Level, limiter *logging.Limiter, key, event
 	if allowed {
 		logger.Log(level, event, zap.String("peer", peer), zap.Error(err))
 	}
-}
-
-// flush gives the logger a moment to take the last entries, as the process may be about to exit.
-func (r *reporter) flush() {
-	ctx, cancel := context.WithTimeout(context.Background(), logFlushTimeout)
-	defer cancel()
-	r.backlog.Flush(ctx)
 }

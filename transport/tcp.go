@@ -244,7 +244,7 @@ func (t *TCP) Close() (err error) {
 	}
 	t.mu.Unlock()
 	t.goroutines.Wait()
-	t.log.flush()
+	t.log.backlog.FlushBriefly()
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -11,6 +12,9 @@ import (
 
 // maxBacklog is the most entries that wait for a sink. Later ones are dropped, and counted.
 const maxBacklog = 1024
+
+// briefFlush is how long FlushBriefly waits for a sink.
+const briefFlush = 50 * time.Millisecond
 
 // A Backlog writes entries in order on a goroutine of its own, which runs only while there are any.
 type Backlog struct {
@@ -44,6 +48,13 @@ func (b *Backlog) Flush(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// FlushBriefly gives the sink a moment to take the last entries. It is for a Close, after which the process may exit.
+func (b *Backlog) FlushBriefly() {
+	ctx, cancel := context.WithTimeout(context.Background(), briefFlush)
+	defer cancel()
+	b.Flush(ctx)
 }
 
 func (b *Backlog) add(e entry) {
