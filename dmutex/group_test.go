@@ -135,7 +135,7 @@ func (u unreliable) Send(to string, msg []byte) {
 		u.Transport.Send(to, msg)
 	case 2:
 		late := slices.Clone(msg)
-		time.AfterFunc(rand.N(20*time.Millisecond), func() { u.Transport.Send(to, late) })
+		time.AfterFunc(1+rand.N(20*time.Millisecond), func() { u.Transport.Send(to, late) })
 	default:
 		u.Transport.Send(to, msg)
 	}

@@ -152,7 +152,7 @@ func (l *lossy) Send(to string, msg []byte) {
 		l.Transport.Send(to, msg)
 	case 2:
 		msg = bytes.Clone(msg)
-		time.AfterFunc(time.Duration(l.random.Int64N(int64(defaultTimeout/3))), func() { l.Transport.Send(to, msg) })
+		time.AfterFunc(1+time.Duration(l.random.Int64N(int64(defaultTimeout/3))), func() { l.Transport.Send(to, msg) })
 	default:
 		l.Transport.Send(to, msg)
 	}

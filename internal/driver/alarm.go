@@ -15,7 +15,16 @@ type alarm struct {
 	first, spare *time.Timer // nil until the alarm is first set
 }
 
+// set has the alarm ring after the given time, or at once if that is zero or less. It may ring more than once.
+//
+// No timer is given a time that is already due. Under testing/synctest, Go 1.26 would fire it on this thread, which can
+// crash the race detector (go.dev/issue/78156). Nor may the ring wait for the bubble's clock, which stands still while
+// any goroutine waits for a mutex. So a goroutine rings, and the timers remain for a process that is too busy to run it.
 func (a *alarm) set(after time.Duration) {
+	if after <= 0 {
+		go a.ring()
+		after = time.Nanosecond
+	}
 	if a.first == nil {
 		a.first, a.spare = time.AfterFunc(after, a.ring), time.AfterFunc(after+spareDelay, a.ring)
 		return

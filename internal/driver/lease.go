@@ -146,8 +146,8 @@ func (l *lease) remove(c *holdContext) {
 // setWatchdog sets the timer that tells those who are blocked on a context's Done. It fires before the end of the lease
 // too, because no timer notices that the machine was suspended. The caller has l.mu.
 func (l *lease) setWatchdog() {
-	var left time.Duration
-	if until, now := l.until.Load(), l.driver.clock.now(); until != nil {
+	left := time.Nanosecond // never zero or less: see alarm.set
+	if until, now := l.until.Load(), l.driver.clock.now(); covers(until, now) {
 		left = min(until.Mono-now.Mono, until.Wall-now.Wall, l.driver.durations.WallClockCheck())
 	}
 	l.watchdog = time.AfterFunc(left, l.checkForContexts)

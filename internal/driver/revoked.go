@@ -22,7 +22,7 @@ type revocation struct {
 // under the mutex. That runs no code of the user's: see ContextUnder.
 //
 // Handles read the hold and the count without the mutex, so the order matters. Whoever sees the new count finds the hold
-// displaced, and a holder who has been told sees the new count.
+// displaced, and a holder whom this call has told sees the new count.
 func (h *memberHost) Revoked(r *engine.Request, by string) {
 	hold := r.Owner.(*Hold)
 	why := &revocation{err: errMaxHold, byMaxHold: by == "", released: make(chan struct{})}

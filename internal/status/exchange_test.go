@@ -45,7 +45,7 @@ func (e endpoint) Send(to string, msg []byte) {
 	}
 	late := slices.Clone(msg)
 	for range copies {
-		time.AfterFunc(rand.N(10*time.Millisecond), func() { e.Transport.Send(to, late) })
+		time.AfterFunc(1+rand.N(10*time.Millisecond), func() { e.Transport.Send(to, late) })
 	}
 }
 

@@ -97,10 +97,17 @@ func (r *responder) work() {
 		for _, q := range questions {
 			r.sender.Send(q.from, s.firstPage(q.id).packet())
 		}
-		select {
-		case <-time.After(min(time.Since(began), maxRest)):
-		case <-r.running.Done():
-		}
+		r.rest(min(time.Since(began), maxRest))
+	}
+}
+
+func (r *responder) rest(d time.Duration) {
+	if d <= 0 {
+		return // work takes no time under testing/synctest, where a timer that is due at once can crash the race detector
+	}
+	select {
+	case <-time.After(d):
+	case <-r.running.Done():
 	}
 }
 

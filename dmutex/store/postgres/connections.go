@@ -106,13 +106,20 @@ func (c *connections) acquire(ctx context.Context) (*sql.Conn, error) {
 			cancel()
 		}
 	}()
-	wait := borrowDelay
-	if c.slots.allFree() {
-		wait = 0 // there is no connection to wait for
-	}
-	timer := time.NewTimer(wait)
+	timer := time.NewTimer(borrowDelay)
 	defer timer.Stop()
 	borrowed := make(chan error, 1)
+	askPool := func() {
+		if isBorrowing = c.slots.take(); isBorrowing {
+			timer.Stop()
+			go func() { borrowed <- c.borrow(borrowing) }()
+		} else {
+			timer.Reset(borrowDelay)
+		}
+	}
+	if c.slots.allFree() {
+		askPool() // there is no connection to wait for
+	}
 	for {
 		select {
 		case conn := <-c.pinned:
@@ -122,12 +129,7 @@ func (c *connections) acquire(ctx context.Context) (*sql.Conn, error) {
 			keepBorrowing = isBorrowing
 			return conn, nil
 		case <-timer.C:
-			if c.slots.take() {
-				isBorrowing = true
-				go func() { borrowed <- c.borrow(borrowing) }()
-			} else {
-				timer.Reset(borrowDelay)
-			}
+			askPool()
 		case err := <-borrowed:
 			if isBorrowing = false; err != nil {
 				return nil, withDeadline(ctx, err)
