@@ -26,7 +26,10 @@ type runningJob struct {
 	supervisor *supervisorProcess
 	tree       processTree
 	terminal   terminal
-	forwarded  map[syscall.Signal]bool // the supervisor hears these too, and cannot tell them from the keyboard's
+
+	// The supervisor hears forwarded signals too, and cannot tell them from the keyboard's. Nor can run count the echoes:
+	// a command such as timeout(1) sends each on to its own group. Taking one for Ctrl-C would interrupt run's caller.
+	forwarded map[syscall.Signal]bool
 
 	commandEnded   bool
 	commandCrashed bool // a signal ended it
@@ -107,6 +110,9 @@ func (r *runningJob) handle(report report) {
 	switch report.Event {
 	case commandStarted:
 		r.tree.group = report.Group
+		if r.killing {
+			r.startKilling()
+		}
 	case commandEnded:
 		r.outcome.status, r.commandEnded, r.commandCrashed = report.Status, true, report.Signal != 0
 		r.overdue, r.pollInterval = time.After(r.grace), firstPollInterval
@@ -139,7 +145,7 @@ func (r *runningJob) forward(signal syscall.Signal) {
 func (r *runningJob) startKilling() {
 	r.killing, r.pollInterval = true, firstPollInterval
 	// The supervisor may be about to start the command, or have just done so. Where the command would outlive it, the
-	// supervisor has to report the process group first, which the next poll then kills.
+	// supervisor has to report the process group first, and the report brings run here again.
 	if r.tree.group == 0 && commandDiesWithSupervisor {
 		_ = r.supervisor.process.Kill()
 	}

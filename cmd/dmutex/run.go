@@ -62,6 +62,9 @@ Example:
 // runPriority is the lowest, because a coordinator that leaves as soon as its command ends would disturb the group.
 const runPriority = math.MinInt32
 
+// explanationPatience is how long run waits for the cause of a loss to be written. Nobody may be reading its errors.
+const explanationPatience = time.Second
+
 // A runner is one invocation of `dmutex run`.
 type runner struct {
 	member
@@ -119,8 +122,12 @@ func (r *runner) runUnderLock() error {
 	}
 	if hold != nil {
 		defer func() {
-			if hold.Release() != nil {
-				<-lossExplained // runCommand has dealt with the loss, but OnLost gives its cause on another goroutine
+			if hold.Release() == nil {
+				return
+			}
+			select { // runCommand has dealt with the loss, but OnLost gives its cause on another goroutine
+			case <-lossExplained:
+			case <-time.After(explanationPatience):
 			}
 		}()
 	}

@@ -114,6 +114,32 @@ func testGroupChanges(t *testing.T, asClient bool, otherAlgorithm string) {
 	})
 }
 
+// fullPipe returns the end of a pipe at which every write blocks.
+func fullPipe(t *testing.T) *os.File {
+	reader, writer, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = reader.Close(), writer.Close() })
+	fd := int(writer.Fd())
+	require.NoError(t, syscall.SetNonblock(fd, true))
+	for err == nil {
+		_, err = syscall.Write(fd, make([]byte, 4096))
+	}
+	require.ErrorIs(t, err, syscall.EAGAIN)
+	require.NoError(t, syscall.SetNonblock(fd, false))
+	return writer
+}
+
+func TestALossDuringMinHoldEndsRunEvenIfNobodyReadsItsErrors(t *testing.T) {
+	t.Parallel()
+	c, link := newCuttableCluster(t)
+	p := prepare(t, c.env, "run", "--min-hold", "1h", "x", "--", "sh", "-c", "echo $$; exit 3")
+	p.Stderr = fullPipe(t)
+	command := p.start().pids()[0]
+	require.Eventually(t, func() bool { return !alive(command) }, patience, 5*time.Millisecond)
+	link.cut.Store(true)
+	p.exits(3)
+}
+
 func TestMinHold(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
