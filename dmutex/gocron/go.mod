@@ -5,7 +5,7 @@ go 1.26
 require (
 	github.com/go-co-op/gocron/v2 v2.12.1
 	github.com/jonboulle/clockwork v0.4.0
-	github.com/godmutex/go-dmutex v0.0.0-20270102100856-6ee658209587
+	github.com/godmutex/go-dmutex v0.0.0-20270102105739-c94635810dcf
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/zap v1.28.0
 )

@@ -4,7 +4,7 @@ go 1.26
 
 require (
 	github.com/prometheus/client_golang v1.11.1
-	github.com/godmutex/go-dmutex v0.0.0-20270102100856-6ee658209587
+	github.com/godmutex/go-dmutex v0.0.0-20270102105739-c94635810dcf
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
 	go.uber.org/zap v1.28.0

@@ -3,7 +3,7 @@ module github.com/godmutex/go-dmutex/examples/tracing
 go 1.26.0
 
 require (
-	github.com/godmutex/go-dmutex v0.0.0-20270102100856-6ee658209587
+	github.com/godmutex/go-dmutex v0.0.0-20270102105739-c94635810dcf
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.44.0
 	go.opentelemetry.io/otel/sdk v1.44.0

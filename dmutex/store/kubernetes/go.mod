@@ -3,7 +3,7 @@ module github.com/godmutex/go-dmutex/dmutex/store/kubernetes
 go 1.26
 
 require (
-	github.com/godmutex/go-dmutex v0.0.0-20270102100856-6ee658209587
+	github.com/godmutex/go-dmutex v0.0.0-20270102105739-c94635810dcf
 	github.com/stretchr/testify v1.12.1
 	k8s.io/api v0.30.14
 	k8s.io/apimachinery v0.30.14

@@ -4,5 +4,5 @@ go 1.26
 
 require (
 	github.com/go-zookeeper/zk v1.0.2
-	github.com/godmutex/go-dmutex v0.0.0-20270102100856-6ee658209587
+	github.com/godmutex/go-dmutex v0.0.0-20270102105739-c94635810dcf
 )

@@ -7,7 +7,7 @@ require (
 	github.com/go-zookeeper/zk v1.0.4
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/godmutex/go-dmutex v0.0.0-20270102100856-6ee658209587
+	github.com/godmutex/go-dmutex v0.0.0-20270102105739-c94635810dcf
 	github.com/godmutex/go-dmutex/dmutex/store/etcd v0.0.0
 	github.com/godmutex/go-dmutex/dmutex/store/zookeeper v0.0.0
 	github.com/godmutex/go-dmutex/internal/testing/servers v0.0.0

@@ -7,7 +7,7 @@ require (
 	github.com/go-zookeeper/zk v1.0.2
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/lib/pq v1.12.3
-	github.com/godmutex/go-dmutex v0.0.0-20270102100856-6ee658209587
+	github.com/godmutex/go-dmutex v0.0.0-20270102105739-c94635810dcf
 	github.com/godmutex/go-dmutex/dmutex/store/etcd v0.0.0
 	github.com/godmutex/go-dmutex/dmutex/store/kubernetes v0.0.0
 	github.com/godmutex/go-dmutex/dmutex/store/zookeeper v0.0.0
