@@ -3,8 +3,8 @@
 package main
 
 import (
-	"encoding/json"
 	"io"
+	"math"
 	"net/http"
 	"os"
 	"regexp"
@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/godmutex/go-dmutex/dmutex"
+	"github.com/godmutex/go-dmutex/internal/backdoor"
+	protocol "github.com/godmutex/go-dmutex/internal/member"
 )
 
 // awaitPage fetches a URL until it has the status code and the text.
@@ -74,14 +76,23 @@ func TestServerWithClientsIsAMemberThatOutranksTheApplication(t *testing.T) {
 	awaitCoordinator(addrs[0])
 }
 
-func TestRunDoesNotBecomeTheCoordinator(t *testing.T) {
+// Who is the coordinator would not show it: a priority counts only after a lease, and on a busy host a deputy of any
+// priority replaces a coordinator that falls silent.
+func TestRunJoinsWithTheLowestPriority(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, func(cfg *dmutex.Config) { cfg.Priority = -1000 })
-	var status dmutex.Status
-	p := c.script("sh", `"$0" run x -- env DMUTEX_SECRET="$DMUTEX_SECRET" "$0" status --json `+c.node.Addr())
-	require.NoError(t, json.Unmarshal([]byte(p.start().exits(0).stdout.String()), &status))
-	assert.Len(t, status.Members, 2)
-	assert.Equal(t, c.node.Addr(), status.Coordinator)
+	c := newCluster(t)
+	c.shell("x", "exec sleep 60", "--name", "job")
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		priorities := map[string]int{}
+		backdoor.Driver(c.node).Inspect(func(resident *protocol.Member, _ protocol.Time) {
+			if view := resident.View(); view != nil {
+				for _, m := range view.Members {
+					priorities[m.Name] = m.Priority
+				}
+			}
+		})
+		assert.Equal(collect, map[string]int{"resident": 0, "job": math.MinInt32}, priorities)
+	}, patience, 5*time.Millisecond)
 }
 
 // The collector is in another module, so its source is compared and not its output.
